@@ -1,54 +1,138 @@
-// Package network is the only way in and out of a workspace's network namespace.
+// Package network is the only way into and out of a workspace's network
+// namespace, which has nothing but loopback. It runs outside that namespace
+// and holds sockets on both sides:
+//
+//	inside                          outside
+//	127.0.0.1:53                    (nothing: lookups never leave)
+//	STAND-IN:PORT      -- relay ->  an allowed host, or the proxy
+//	localhost:PORT     -- relay ->  localhost:PORT, for a host port
+//	localhost:PORT     <- relay --  localhost:PORT, for a published port
+//
+// The resolver answers an allowed name with a stand-in, a loopback address
+// that belongs to that name alone. So the address that a client connects to
+// tells which host it wants, and no traffic has to be parsed.
 package network
 
 import (
 	"errors"
-	"os"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
 	"time"
 )
 
-// A Grant is the access that one session, or one `opty allow`, adds to a workspace.
-type Grant struct {
-	Allow              []Rule
-	Hosts              []Mapping
-	Publish, HostPorts []uint16
-	Proxy              *Proxy
+// A Gateway serves one workspace. It is safe for concurrent use.
+type Gateway struct {
+	socket   SocketFunc
+	outside  outside
+	resolver []io.Closer
+	denials  denialLog
+	workers  sync.WaitGroup
+
+	mu          sync.Mutex
+	closed      bool
+	policy      policy
+	forwards    map[forward][]net.Listener
+	standIns    map[string]*standIn
+	lastStandIn netip.Addr
+	links       map[*link]struct{}
 }
 
-// A SocketFunc creates a non-blocking, close-on-exec socket in the workspace's network namespace.
-type SocketFunc func(domain, typ int) (*os.File, error)
-
-// A Denial is a lookup or connection that was refused.
-type Denial struct {
-	Host   string
-	Port   uint16
-	Reason string
-	Count  int
-	Last   time.Time
+// NewGateway starts the workspace's resolver, and allows nothing. The gateway
+// calls socket from several goroutines until Close returns.
+func NewGateway(socket SocketFunc) (*Gateway, error) {
+	return newGateway(socket, hostNetwork())
 }
 
-// A Gateway serves one workspace.
-type Gateway struct{}
-
-// NewGateway returns a gateway that allows nothing.
-func NewGateway(SocketFunc) (*Gateway, error) { return &Gateway{}, nil }
-
-// Grant refuses every grant that asks for access.
-func (g *Gateway) Grant(grant Grant) (revoke func(), err error) {
-	if len(grant.Allow)+len(grant.Publish)+len(grant.HostPorts) > 0 {
-		return nil, errors.ErrUnsupported
+func newGateway(socket SocketFunc, outside outside) (*Gateway, error) {
+	g := &Gateway{
+		socket:   socket,
+		outside:  outside,
+		forwards: map[forward][]net.Listener{},
+		standIns: map[string]*standIn{},
+		links:    map[*link]struct{}{},
 	}
-	return func() {}, nil
+	if err := g.startResolver(); err != nil {
+		return nil, fmt.Errorf("start the workspace's resolver on %s: %w", resolverAddress, err)
+	}
+	return g, nil
 }
 
-// Denials returns the recent denials.
-func (g *Gateway) Denials(since time.Time) []Denial { return nil }
+// Grant adds all of grant to the workspace, or none of it. Grants may overlap.
+// Calling revoke, once or more, closes the listeners and connections that no
+// other grant covers; they are gone when it returns.
+func (g *Gateway) Grant(grant Grant) (revoke func(), err error) {
+	if grant.empty() {
+		return func() {}, nil
+	}
+	held := grant.clone()
 
-// Published returns the published ports.
-func (g *Gateway) Published() []uint16 { return nil }
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return nil, errors.New("the workspace has ended")
+	}
+	if err := g.openForwards(held.forwards()); err != nil {
+		g.pruneForwards()
+		return nil, err
+	}
+	g.policy = append(g.policy, held)
+	g.extendStandIns()
+	return sync.OnceFunc(func() { g.revoke(held) }), nil
+}
 
-// Close ends the gateway.
-func (g *Gateway) Close() {}
+func (g *Gateway) revoke(grant *Grant) {
+	g.mu.Lock()
+	g.policy = slices.DeleteFunc(g.policy, func(held *Grant) bool { return held == grant })
+	g.pruneForwards()
+	g.pruneStandIns()
+	cut := g.pruneLinks()
+	g.mu.Unlock()
 
-// ListeningPorts returns the TCP ports that a session listens on.
-func ListeningPorts(proc string) []uint16 { return nil }
+	for _, l := range cut {
+		<-l.done
+	}
+}
+
+// Denials returns what was last refused at or after since, oldest first.
+// Only the most recent denials are kept.
+func (g *Gateway) Denials(since time.Time) []Denial {
+	return g.denials.since(since)
+}
+
+// Published returns the ports that are exposed on the host, in order.
+func (g *Gateway) Published() []uint16 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var ports []uint16
+	for f := range g.forwards {
+		if f.published {
+			ports = append(ports, f.port)
+		}
+	}
+	slices.Sort(ports)
+	return ports
+}
+
+// Close revokes every grant, stops the resolver and waits until all is released.
+func (g *Gateway) Close() {
+	g.mu.Lock()
+	g.closed = true
+	g.policy = nil
+	closeAll(g.resolver)
+	g.pruneForwards()
+	g.pruneStandIns()
+	g.pruneLinks()
+	g.mu.Unlock()
+
+	g.workers.Wait()
+}
+
+func closeAll[T io.Closer](sockets []T) {
+	for _, socket := range sockets {
+		_ = socket.Close()
+	}
+}

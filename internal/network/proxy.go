@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"strconv"
 	"strings"
 )
 
@@ -12,9 +13,10 @@ var defaultProxyPorts = map[string]string{"http": "80", "https": "443", "socks5"
 
 // A Proxy is an upstream proxy that carries the connections to allowed hosts.
 type Proxy struct {
-	scheme     string
-	host, port string
-	user       *url.Userinfo // nil without credentials
+	scheme string
+	host   string
+	port   uint16
+	user   *url.Userinfo // nil without credentials
 }
 
 // ParseProxy reads SCHEME://[USER:PASSWORD@]HOST[:PORT], where SCHEME is http,
@@ -31,7 +33,8 @@ func ParseProxy(s string) (*Proxy, error) {
 	if u.Port() != "" {
 		port = u.Port()
 	}
-	if _, err := ParsePort(port); err != nil {
+	number, err := ParsePort(port)
+	if err != nil {
 		return nil, errors.New("the proxy's port must be from 1 to 65535")
 	}
 	host := u.Hostname()
@@ -40,7 +43,7 @@ func ParseProxy(s string) (*Proxy, error) {
 			return nil, fmt.Errorf("the proxy's host: %w", err)
 		}
 	}
-	return &Proxy{scheme: u.Scheme, host: host, port: port, user: u.User}, nil
+	return &Proxy{scheme: u.Scheme, host: host, port: number, user: u.User}, nil
 }
 
 // String returns the proxy's URL without the credentials: the user name may be a token too.
@@ -49,5 +52,5 @@ func (p Proxy) String() string {
 }
 
 func (p Proxy) address() string {
-	return net.JoinHostPort(p.host, p.port)
+	return net.JoinHostPort(p.host, strconv.Itoa(int(p.port)))
 }
