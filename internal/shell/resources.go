@@ -25,7 +25,7 @@ const (
 // than less: its whole text, and each piece between shell operators, with no
 // regard for quoting.
 func Resources(argv []string) []string {
-	c := collector{seen: map[string]bool{}}
+	c := collector{seen: map[string]bool{}, read: map[reading]bool{}}
 	words := make([]word, len(argv))
 	for i, arg := range argv {
 		words[i] = literal(arg)
@@ -44,6 +44,7 @@ func Resources(argv []string) []string {
 type collector struct {
 	resources   []string
 	seen        map[string]bool
+	read        map[reading]bool
 	depth, size int
 	overrun     bool
 }

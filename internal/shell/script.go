@@ -42,10 +42,20 @@ func shellScript(args []word, input string) (script string, params []word, ok bo
 	return input, nil, input != ""
 }
 
+type reading struct {
+	text, params string
+	dialect      syntax.LangVariant
+}
+
 func (c *collector) script(text string, dialects []syntax.LangVariant, params []word) {
-	c.size += len(text)
 	understood := true
 	for _, dialect := range dialects {
+		// Both dialects find a nested script, which would double the work at each level.
+		r := reading{text, joinTyped(params), dialect}
+		if c.size += len(r.text) + len(r.params); c.read[r] {
+			continue
+		}
+		c.read[r] = true
 		file, err := syntax.NewParser(syntax.Variant(dialect)).Parse(strings.NewReader(text), "")
 		if err != nil {
 			// A shell runs the lines before the error, and may accept what the parser does not.
