@@ -35,6 +35,8 @@ func syntaxError(path string, data []byte, err error) error {
 		problem = "a no-break space; expected a plain one"
 	case strings.HasPrefix(line, "[project.") && !strings.ContainsAny(line, `"'`):
 		problem = `a path needs quotes, as in [project."~/code/app"]`
+	case value == "True" || value == "False":
+		problem = "expected true or false in lower case"
 	case value != "" && !strings.ContainsAny(value, `"'`) && strings.ContainsAny(value, letters):
 		problem = fmt.Sprintf(`not a valid value; text needs quotes, as in "4G" or ["example.com"] (%s)`, problem)
 	}
