@@ -15,7 +15,13 @@ type cleaner struct {
 	// on other rows, and cannot be edited any more.
 	margin      int
 	overwritten bool
+	saved       savedPlace
 	buf         []byte
+}
+
+type savedPlace struct {
+	valid             bool // the cursor was saved in this line
+	x, margin, length int
 }
 
 // finish takes the rest of the line, without its line feed, and starts a new
@@ -60,6 +66,7 @@ func (c *cleaner) keepLast(n int) {
 		c.split(cut)
 		c.glyphs = slices.Delete(c.glyphs, 0, cut)
 		c.x, c.margin = max(0, c.x-cut), max(0, c.margin-cut)
+		c.saved.valid = false
 	}
 }
 
@@ -98,8 +105,8 @@ func (c *cleaner) control(b byte) {
 }
 
 func (c *cleaner) execute(s *sequence) {
-	if s.kind == escape && s.intermediate == 0 && bytes.IndexByte([]byte("DEM"), s.final) >= 0 {
-		c.changeRow()
+	if s.kind == escape && s.intermediate == 0 {
+		c.escape(s.final)
 	}
 	if !s.plain() {
 		return
@@ -118,12 +125,47 @@ func (c *cleaner) execute(s *sequence) {
 	case '@', 'P', 'X':
 		c.edit(s.final, n)
 	case 'b':
-		if c.x > 0 && c.x <= len(c.glyphs) && !c.glyphs[c.x-1].covered() {
-			for r := c.glyphs[c.x-1][0]; n > 0 && c.x < maxCols; n-- {
-				c.print(r, 1)
-			}
-		}
+		c.repeat(n)
+	case 's':
+		c.save()
+	case 'u':
+		c.restore()
 	}
+}
+
+func (c *cleaner) escape(final byte) {
+	switch final {
+	case 'D', 'E', 'M':
+		c.changeRow()
+	case '7':
+		c.save()
+	case '8':
+		c.restore()
+	}
+}
+
+func (c *cleaner) repeat(n int) {
+	if c.x == 0 || c.x > len(c.glyphs) || c.glyphs[c.x-1].covered() {
+		return
+	}
+	for r := c.glyphs[c.x-1][0]; n > 0 && c.x < maxCols; n-- {
+		c.print(r, 1)
+	}
+}
+
+func (c *cleaner) save() { c.saved = savedPlace{true, c.x, c.margin, len(c.glyphs)} }
+
+// restore drops what was appended from other rows meanwhile, such as a status bar.
+func (c *cleaner) restore() {
+	if !c.saved.valid {
+		c.changeRow()
+		return
+	}
+	if c.margin != c.saved.margin {
+		c.truncate(c.saved.length)
+	}
+	c.margin = min(c.saved.margin, len(c.glyphs)+1)
+	c.moveTo(c.saved.x)
 }
 
 // moveTo leaves a gap of at most one column in a line longer than any screen.
@@ -159,7 +201,8 @@ func (c *cleaner) edit(final byte, n int) {
 	switch final {
 	case '@':
 		c.split(c.x)
-		c.glyphs = slices.Insert(c.glyphs, c.x, slices.Repeat([]glyph{space}, min(n, c.cols, max(1, maxCols-len(c.glyphs))))...)
+		n = clamp(maxCols-len(c.glyphs), 1, n)
+		c.glyphs = slices.Insert(c.glyphs, c.x, slices.Repeat([]glyph{space}, n)...)
 	case 'P':
 		c.blank(c.x, c.x+n)
 		c.glyphs = slices.Delete(c.glyphs, c.x, c.x+min(n, rest))

@@ -1,7 +1,7 @@
 package terminal
 
 func (g *grid) execute(s *sequence) {
-	g.modes.apply(s)
+	g.follow(s)
 	switch {
 	case s.kind == escape:
 		g.escape(s)

@@ -2,11 +2,11 @@ package terminal
 
 import "fmt"
 
-// A flag is a mode that differs from its state after a reset.
-type flag uint32
+// A modeSet has a bit for each mode that differs from its state after a reset.
+type modeSet uint32
 
 const (
-	cursorKeys flag = 1 << iota
+	cursorKeys modeSet = 1 << iota
 	reverseVideo
 	originMode
 	noWrap
@@ -30,7 +30,7 @@ const (
 // privateModes are the DEC modes that are tracked, reported and restored.
 var privateModes = []struct {
 	number   int
-	flag     flag
+	bit      modeSet
 	inverted bool
 }{
 	{1, cursorKeys, false},
@@ -56,14 +56,14 @@ var privateModes = []struct {
 // modes is what a program sets once and then relies on. It is followed through
 // all output, also that which the grid skips.
 type modes struct {
-	flags       flag
+	flags       modeSet
 	top, bottom int // the scroll region's rows, from 1; 0 is the screen's edge
 	cursorShape int
 }
 
-func (m *modes) has(f flag) bool { return m.flags&f != 0 }
+func (m *modes) has(f modeSet) bool { return m.flags&f != 0 }
 
-func (m *modes) set(f flag, on bool) {
+func (m *modes) set(f modeSet, on bool) {
 	if f&mouseTracking != 0 {
 		m.flags &^= mouseTracking // these replace each other
 	}
@@ -72,9 +72,8 @@ func (m *modes) set(f flag, on bool) {
 	}
 }
 
-func (m *modes) apply(s *sequence) {
+func (m *modes) follow(s *sequence) {
 	switch {
-	case s.final == 'm': // by far the most frequent
 	case s.kind == escape && s.intermediate == 0:
 		switch s.final {
 		case '=', '>':
@@ -100,27 +99,27 @@ func (m *modes) apply(s *sequence) {
 	}
 }
 
-// lookupMode returns the flag 0 for a mode that is not tracked.
-func lookupMode(prefix byte, number int) (f flag, inverted bool) {
+// lookupMode returns the empty set for a mode that is not tracked.
+func lookupMode(prefix byte, number int) (f modeSet, inverted bool) {
 	if prefix == 0 && number == 4 {
 		return insertMode, false
 	}
 	for _, mode := range privateModes {
 		if prefix == '?' && mode.number == number {
-			return mode.flag, mode.inverted
+			return mode.bit, mode.inverted
 		}
 	}
 	return 0, false
 }
 
-// appendTo appends what puts a terminal in any state into these modes, but for
+// appendModes appends what puts a terminal in any state into these modes, but for
 // the choice of screen. It moves the cursor.
-func (m *modes) appendTo(p []byte) []byte {
+func (m *modes) appendModes(p []byte) []byte {
 	// Resets come first, as resetting one mouse mode ends the others too.
 	for _, final := range "lh" {
 		for _, mode := range privateModes {
-			on := m.has(mode.flag) != mode.inverted
-			if on == (final == 'h') && mode.flag&(alternate|keypad) == 0 {
+			on := m.has(mode.bit) != mode.inverted
+			if on == (final == 'h') && mode.bit&(alternate|keypad) == 0 {
 				p = fmt.Appendf(p, "\x1b[?%d%c", mode.number, final)
 			}
 		}

@@ -77,7 +77,9 @@ var asciiLower = func() (table [utf8.RuneSelf]byte) {
 func findClues(re *syntax.Regexp) (clues [][]byte) {
 	switch re.Op {
 	case syntax.OpLiteral:
-		return [][]byte{bytes.ToLower([]byte(string(re.Rune)))}
+		if clue := []byte(string(re.Rune)); len(clue) == len(re.Rune) { // ASCII
+			return [][]byte{bytes.ToLower(clue)}
+		}
 	case syntax.OpCapture, syntax.OpPlus:
 		return findClues(re.Sub[0])
 	case syntax.OpConcat:

@@ -19,17 +19,17 @@ func (g *grid) redraw() []byte {
 	p = g.paint(p, g.rows, g.saved)
 	p = append(p, "\x1b7\x1b(B\x0f"...)
 	p = g.appendTabStops(p)
-	p = g.modes.appendTo(p)
+	p = g.appendModes(p)
 
 	row, col := g.address()
 	if !g.wrapNext {
-		return g.cursor.appendPen(appendMove(p, row, col))
+		return g.appendPen(appendMove(p, row, col))
 	}
 	// Only writing the last column leaves a wrap pending.
 	r := g.rows[g.y]
 	x := r.start(g.x)
 	p = r.cells[x].style.appendTo(appendMove(p, row, x+1))
-	return g.cursor.appendPen(r.cells[x].glyph.appendTo(p))
+	return g.appendPen(r.cells[x].glyph.appendTo(p))
 }
 
 // paint draws a screen and leaves the cursor like c.

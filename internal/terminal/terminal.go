@@ -130,13 +130,17 @@ func (t *Terminal) file(p []byte) (rest []byte) {
 			return p[whole:]
 		}
 		at += i
+		if n := styleLength(p[at:]); n > 0 {
+			at += n
+			continue
+		}
 		n := s.scan(p[at:])
 		if s.kind == unfinished {
 			t.tail.append(p[:at])
 			return p[at:]
 		}
 		if s.kind != broken && !s.isQuery() {
-			t.modes.apply(&s)
+			t.modes.follow(&s)
 			at += n
 			continue
 		}
@@ -146,6 +150,20 @@ func (t *Terminal) file(p []byte) (rest []byte) {
 		}
 		p, at = p[at+n:], 0
 	}
+}
+
+// styleLength returns the length of the SGR sequence that p begins with, or 0.
+// Most sequences are such, and the writer need not understand them.
+func styleLength(p []byte) int {
+	if len(p) < 3 || p[1] != '[' {
+		return 0
+	}
+	for i, b := range p[2:min(len(p), maxSequence)] {
+		if b < '0' || b > ';' {
+			return choose(b == 'm', i+3, 0)
+		}
+	}
+	return 0
 }
 
 // shorten copies an unfinished sequence. A control string that is already too
