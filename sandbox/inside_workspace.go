@@ -1,0 +1,194 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Main is the launcher program. It returns the exit status, and must be called
+// from main.main, with the main goroutine locked to its thread since init.
+func Main() int {
+	if len(os.Args) != 3 || os.Args[2] != revision || os.Getpid() != 1 {
+		fmt.Fprintln(os.Stderr, programName+" is started by the opencode-pty-supervisor of its own build; use `opty run`")
+		return 2
+	}
+	// Nothing that was inherited by accident may reach a command.
+	_ = unix.CloseRange(linkFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC)
+	supervisor := linkOn(os.NewFile(linkFD, "link"))
+	run, name := runLauncher, "opty-launcher\x00"
+	if os.Args[1] == "workspace" {
+		run, name = runWorkspace, "opty-workspace\x00"
+	}
+	_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(unsafe.StringData(name))), 0, 0, 0)
+	if err := run(supervisor); err != nil {
+		_ = supervisor.send(failure(err))
+		return 1
+	}
+	return 0
+}
+
+// runWorkspace serves the supervisor's orders, one at a time, on the one thread
+// whose bounding set is empty.
+func runWorkspace(supervisor link) error {
+	if err := enterWorkspace(); err != nil {
+		return err
+	}
+	go exitOnHangUp()
+	if err := supervisor.send(report{}); err != nil {
+		return err
+	}
+	for {
+		var o order
+		var made []*os.File
+		files, err := supervisor.receive(&o)
+		if err == nil {
+			made, err = obey(o, files)
+		} else if !errors.Is(err, unix.EMFILE) {
+			return nil
+		}
+		closeAll(files...)
+		err = supervisor.send(failure(err), made...)
+		closeAll(made...)
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func enterWorkspace() error {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return fmt.Errorf("detach from the host's mounts: %w", err)
+	}
+	if err := unix.Sethostname([]byte(Hostname)); err != nil {
+		return fmt.Errorf("set the host name: %w", err)
+	}
+	if err := raiseLoopback(); err != nil {
+		return fmt.Errorf("bring up loopback: %w", err)
+	}
+	// Launchers inherit the empty set; their ambient capabilities do not depend on it.
+	for capability := uintptr(0); ; capability++ {
+		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("empty the capability bounding set: %w", err)
+		}
+	}
+}
+
+func raiseLoopback() error {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK)
+	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
+}
+
+// exitOnHangUp watches the lifeline even while an order is stuck.
+func exitOnHangUp() {
+	for {
+		if n, _ := unix.Poll([]unix.PollFd{{Fd: linkFD, Events: unix.POLLRDHUP}}, -1); n > 0 {
+			os.Exit(0)
+		}
+	}
+}
+
+func obey(o order, files []*os.File) ([]*os.File, error) {
+	switch o.Op {
+	case opSpawn:
+		return spawnLauncher(files[0])
+	case opSocket:
+		fd, err := unix.Socket(o.Domain, o.Type|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+		if err != nil {
+			return nil, fmt.Errorf("make a socket: %w", err)
+		}
+		return []*os.File{os.NewFile(uintptr(fd), "socket")}, nil
+	case opOverlay:
+		return nil, mountOverlay(o.Overlay)
+	default:
+		return nil, renew(files[0], o.Guards)
+	}
+}
+
+func spawnLauncher(link *os.File) ([]*os.File, error) {
+	var pidfd int
+	_, err := syscall.ForkExec("/proc/self/exe", []string{programName, "launcher", revision}, &syscall.ProcAttr{
+		Env:   helperEnv,
+		Files: []uintptr{0, 1, 2, link.Fd()},
+		Sys:   &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC, PidFD: &pidfd},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("start a launcher: %w", err)
+	}
+	copied, err := unix.FcntlInt(uintptr(pidfd), unix.F_DUPFD_CLOEXEC, 0)
+	launcher := adopt(pidfd)
+	go func() {
+		_ = launcher.wait()
+		closeAll(launcher.pidfd)
+	}()
+	if err != nil {
+		return nil, fmt.Errorf("start a launcher: %w", err)
+	}
+	return []*os.File{os.NewFile(uintptr(copied), "pidfd")}, nil
+}
+
+func mountOverlay(o Overlay) error {
+	options := "userxattr"
+	for _, layer := range []struct{ option, path string }{{"lowerdir", o.Lower}, {"upperdir", o.Dir + "/upper"}, {"workdir", o.Dir + "/work"}} {
+		if layer.path != o.Lower {
+			if err := os.MkdirAll(layer.path, 0o700); err != nil {
+				return err
+			}
+		}
+		// By descriptor, since the options cannot hold every character of a path.
+		fd, err := openSource(layer.path)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(fd)
+		options += fmt.Sprintf(",%s=/proc/self/fd/%d", layer.option, fd)
+	}
+	if err := os.MkdirAll(o.Merged(), 0o700); err != nil {
+		return err
+	}
+	if err := unix.Mount("overlay", o.Merged(), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
+		return fmt.Errorf("mount an overlay: %w", err)
+	}
+	return nil
+}
+
+// renew applies guards among a launcher's mounts, from a thread that no session
+// can see and that ends with the job.
+func renew(launcher *os.File, guards []Guard) error {
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		result <- func() error {
+			if err := unix.Unshare(unix.CLONE_FS); err != nil {
+				return err
+			}
+			raw, _ := launcher.SyscallConn()
+			var err error
+			_ = raw.Control(func(fd uintptr) { err = unix.Setns(int(fd), unix.CLONE_NEWNS) })
+			if errors.Is(err, unix.ESRCH) {
+				return nil // nothing is left to guard
+			}
+			if err != nil {
+				return fmt.Errorf("enter the session's mounts: %w", err)
+			}
+			return applyGuards(guards)
+		}()
+	}()
+	return <-result
+}

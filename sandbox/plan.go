@@ -1,0 +1,124 @@
+// Package sandbox builds the namespaces that commands run in.
+//
+// From outside, a Runtime starts Workspaces, and a Workspace starts Launchers,
+// each of which is built ahead of time from a Plan and runs one Command. Inside,
+// both are the launcher program, whose entry point is Main. The files named
+// inside_*.go are what runs there.
+package sandbox
+
+import (
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Plan describes what a launcher's command will see. Nothing else is there.
+type Plan struct {
+	// Mounts are applied in order to an empty root, which ends up read-only.
+	Mounts []Mount
+	// Guards are applied in order after the mounts.
+	Guards []Guard
+	// Nested lets the command make user, PID and network namespaces.
+	Nested bool
+}
+
+// Equal reports whether a launcher built for p serves q as well.
+func (p Plan) Equal(q Plan) bool {
+	return p.Nested == q.Nested && slices.Equal(p.Mounts, q.Mounts) && slices.Equal(p.Guards, q.Guards)
+}
+
+// A MountKind says what a Mount puts at its path.
+type MountKind uint8
+
+// The kinds of mount.
+const (
+	// ReadOnly and Writable show the host's Source, with what is mounted beneath it.
+	ReadOnly MountKind = iota
+	Writable
+	// Device shows the host's device node Source.
+	Device
+	// Symlink makes a link whose text is Source.
+	Symlink
+	// File makes a read-only file whose content is Source.
+	File
+	// Proc, Devpts and Tmpfs mount a fresh file system.
+	Proc
+	Devpts
+	Tmpfs
+	// Cgroup shows the command's own cgroup read-only, if it has one.
+	Cgroup
+)
+
+// A Mount puts something at a path. Paths are absolute, and no symlink is
+// followed in Path or in Source.
+type Mount struct {
+	Kind   MountKind
+	Path   string
+	Source string
+	// ID, unless zero, is what Source must be when it is mounted.
+	ID FileID
+}
+
+// A GuardKind says what a Guard does to its path.
+type GuardKind uint8
+
+// The kinds of guard. Each also keeps the name from being renamed or removed.
+const (
+	// Pin does only that.
+	Pin GuardKind = iota
+	// Freeze makes the path read-only.
+	Freeze
+	// Hide shows an empty file or directory instead.
+	Hide
+	// Replace shows a read-only file that holds Content instead.
+	Replace
+)
+
+// A Guard covers a path that the mounts made visible. A missing path is left
+// missing. The kernel drops a guard when the host replaces its path, until
+// Launcher.Renew puts it back.
+type Guard struct {
+	Kind    GuardKind
+	Path    string
+	Content string
+	// ID is what was at Path when the plan was made. It only tells plans apart.
+	ID FileID
+}
+
+// A FileID identifies a file for as long as it exists.
+type FileID struct{ Device, Inode uint64 }
+
+func idOf(stat *unix.Stat_t) FileID { return FileID{stat.Dev, stat.Ino} }
+
+// A Command is what a launcher runs.
+type Command struct {
+	// Argv and Env go to execve as they are. A name without a slash is looked up
+	// in Env's PATH.
+	Argv, Env []string
+	// Dir is the working directory, and DirID what it must be.
+	Dir   string
+	DirID FileID
+	Umask int
+	// Terminal gives the command a controlling terminal of Cols by Rows.
+	// Otherwise it gets pipes, with one for both outputs if MergeStderr is set.
+	Terminal    bool
+	Cols, Rows  uint16
+	MergeStderr bool
+}
+
+// An Outcome says how a command's main process ended.
+type Outcome struct {
+	Status unix.WaitStatus
+	// Leftovers counts the processes that were still running then.
+	Leftovers int
+	// CPU is the time used by the processes that have been waited for.
+	CPU time.Duration
+}
+
+// An Overlay shows the host's Lower at Dir/merged, and keeps changes under Dir.
+// Only one workspace may use a Dir at a time.
+type Overlay struct{ Lower, Dir string }
+
+// Merged returns the Source under which plans find the overlay.
+func (o Overlay) Merged() string { return o.Dir + "/merged" }

@@ -1,0 +1,136 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Hostname is the host name inside every workspace.
+const Hostname = "opty"
+
+// helperCaps are what building a sandbox takes. They count only inside the
+// workspace's user namespace, and no command has any.
+var helperCaps = []uintptr{
+	unix.CAP_SYS_ADMIN,    // mounts and namespaces
+	unix.CAP_NET_ADMIN,    // bringing up loopback
+	unix.CAP_SETPCAP,      // emptying the bounding set
+	unix.CAP_DAC_OVERRIDE, // the staging directory, and overlay work directories
+	unix.CAP_SYS_CHROOT,   // with the next one, entering a launcher's mounts
+	unix.CAP_SYS_PTRACE,
+}
+
+// A Workspace is a user, network and UTS namespace that launchers share. Its
+// process is PID 1 above all of them, and ends when this process does.
+type Workspace struct {
+	process process
+	done    chan struct{}
+
+	calling sync.Mutex
+	link    link
+}
+
+// NewWorkspace starts a workspace in which the caller's user and group appear
+// as uid and gid, neither of which may be 0.
+func (r *Runtime) NewWorkspace(uid, gid int) (*Workspace, error) {
+	if uid == 0 || gid == 0 {
+		return nil, errors.New("a workspace must not run as user or group 0")
+	}
+	ours, theirs, err := newLink()
+	if err != nil {
+		return nil, explain(err)
+	}
+	pidfd, err := r.spawnWorkspace(theirs, uid, gid)
+	closeAll(theirs)
+	if err != nil {
+		closeAll(ours.socket)
+		return nil, explainNamespaces(fmt.Errorf("create the sandbox's namespaces: %w", err))
+	}
+	w := &Workspace{process: adopt(pidfd), link: ours, done: make(chan struct{})}
+	go func() {
+		_ = w.process.wait()
+		closeAll(w.process.pidfd, w.link.socket)
+		close(w.done)
+	}()
+
+	ready, _, err := w.link.await()
+	if err != nil {
+		err = fmt.Errorf("the workspace did not start; is %s from the same build as the supervisor? %w", programName, err)
+	} else if err = ready.err(); err != nil {
+		err = explainNamespaces(err)
+	}
+	if err != nil {
+		w.Close()
+		return nil, err
+	}
+	return w, nil
+}
+
+func (r *Runtime) spawnWorkspace(link *os.File, uid, gid int) (pidfd int, err error) {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer null.Close()
+	_, err = syscall.ForkExec("/proc/self/fd/4", []string{programName, "workspace", revision}, &syscall.ProcAttr{
+		Dir:   "/",
+		Env:   helperEnv,
+		Files: []uintptr{null.Fd(), null.Fd(), null.Fd(), link.Fd(), r.program.Fd()},
+		Sys: &syscall.SysProcAttr{
+			Setsid:      true,
+			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWUTS,
+			UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: os.Geteuid(), Size: 1}},
+			GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: os.Getegid(), Size: 1}},
+			AmbientCaps: helperCaps,
+			PidFD:       &pidfd,
+		},
+	})
+	return pidfd, err
+}
+
+// call has the workspace carry out an order, and returns the descriptor that
+// it made, if any.
+func (w *Workspace) call(o order, files ...*os.File) (*os.File, error) {
+	w.calling.Lock()
+	defer w.calling.Unlock()
+	var r report
+	var made []*os.File
+	err := w.link.send(o, files...)
+	if err == nil {
+		r, made, err = w.link.await()
+	}
+	switch {
+	case errors.Is(err, unix.EMFILE):
+		return nil, explain(err) // the link is still in step
+	case err != nil:
+		w.process.kill()
+		return nil, fmt.Errorf("%w: its workspace has ended (%w)", ErrStale, err)
+	case len(made) == 0:
+		return nil, explain(r.err())
+	}
+	return made[0], nil
+}
+
+// Socket returns a non-blocking socket in the workspace's network namespace.
+func (w *Workspace) Socket(domain, typ int) (*os.File, error) {
+	return w.call(order{Op: opSocket, Domain: domain, Type: typ})
+}
+
+// Mount mounts an overlay, for the launchers that are made from now on.
+func (w *Workspace) Mount(overlay Overlay) error {
+	_, err := w.call(order{Op: opOverlay, Overlay: overlay})
+	return err
+}
+
+// Done is closed when the workspace and every process in it have ended.
+func (w *Workspace) Done() <-chan struct{} { return w.done }
+
+// Close ends the workspace and every process in it, and waits for that.
+func (w *Workspace) Close() {
+	w.process.kill()
+	<-w.done
+}
