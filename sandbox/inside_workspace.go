@@ -92,7 +92,15 @@ func raiseLoopback() error {
 		return err
 	}
 	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK)
-	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
+	if err := unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request); err != nil {
+		return err
+	}
+	// With 127.0.0.1 alone, glibc's AI_ADDRCONFIG concludes that there is no IPv4.
+	if request, err = unix.NewIfreq("lo:1"); err != nil {
+		return err
+	}
+	_ = request.SetInet4Addr([]byte{127, 0, 0, 2})
+	return unix.IoctlIfreq(fd, unix.SIOCSIFADDR, request)
 }
 
 // exitOnHangUp watches the lifeline even while an order is stuck.

@@ -1,6 +1,8 @@
 package sandbox
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,7 +13,9 @@ import (
 
 // ErrStale is wrapped by errors which mean that no command was started, and
 // that a launcher built afresh may well succeed.
-var ErrStale = errors.New("the sandbox is out of date")
+var ErrStale = errors.New("the sandbox cannot be used")
+
+var errKilled = errors.New("the sandbox was killed from outside, and the command with it")
 
 // An ExecError means that the sandbox worked and the command could not be
 // executed in it.
@@ -116,10 +120,12 @@ func (l *Launcher) closeStdio() {
 
 // Wait blocks until the command's main process has ended. If the outcome has
 // leftovers, a second call blocks until the last of them has ended too.
-func (l *Launcher) Wait() (Outcome, error) {
+// After an error, only Close is of use.
+func (l *Launcher) Wait(ctx context.Context) (Outcome, error) {
+	defer context.AfterFunc(ctx, func() { _ = l.link.socket.SetReadDeadline(time.Now()) })()
 	var r report
 	if _, err := l.link.receive(&r); err != nil {
-		return Outcome{}, errors.New("the sandbox was killed from outside, and the command with it")
+		return Outcome{}, cmp.Or(context.Cause(ctx), errKilled)
 	}
 	return r.Outcome, nil
 }

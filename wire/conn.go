@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -92,7 +93,7 @@ func (c *Conn) fill(p []byte, frame *Frame) error {
 			return !errors.Is(errno, unix.EAGAIN)
 		})
 		if err != nil || errno != nil {
-			return firstError(err, errno)
+			return cmp.Or(err, errno)
 		}
 		frame.Files = appendFiles(frame.Files, c.control[:controlLen])
 		truncated := flags&unix.MSG_CTRUNC != 0
@@ -167,7 +168,7 @@ func (c *Conn) send(head, body, control []byte) error {
 		}
 		return true
 	})
-	return firstError(err, errno)
+	return cmp.Or(err, errno)
 }
 
 // rights avoids File.Fd, which would switch a descriptor to blocking mode.
@@ -186,13 +187,6 @@ func rights(files []*os.File) ([]byte, error) {
 		}
 	}
 	return unix.UnixRights(fds...), nil
-}
-
-func firstError(a, b error) error {
-	if a != nil {
-		return a
-	}
-	return b
 }
 
 // clip returns valid UTF-8 of at most limit bytes.

@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/client"
+	"opencode-pty-supervisor/internal/relay"
+)
+
+func attachCommand() *cobra.Command {
+	var attach api.Attach
+	var key string
+	c := &cobra.Command{
+		Use:               "attach ID",
+		Short:             "Watch a session and type into it; Ctrl-] leaves",
+		Args:              operands(1, 1),
+		ValidArgsFunction: completeID,
+		RunE: func(_ *cobra.Command, args []string) error {
+			attach.ID = args[0]
+			return attachTo(attach, key)
+		},
+	}
+	c.Flags().BoolVar(&attach.ReadOnly, "read-only", false, "only watch: send no keys, and leave the size alone")
+	c.Flags().StringVar(&key, "detach-key", "ctrl-]", "leave with `KEY`")
+	return c
+}
+
+func attachTo(attach api.Attach, keyName string) error {
+	letter, ok := strings.CutPrefix(strings.ToUpper(keyName), "CTRL-")
+	if !ok || len(letter) != 1 || letter[0] < 'A' || letter[0] > '_' || letter == "[" {
+		return errors.New("--detach-key takes a control key, such as ctrl-] or ctrl-q")
+	}
+	if !term.IsTerminal(0) {
+		return errors.New("attach needs a terminal; `opty read`, `screen` and `send` work without one")
+	}
+	size := relay.Size()
+	attach.Cols, attach.Rows = size.Cols, size.Rows
+	signals := relay.NewSignals()
+	var attached api.Attached
+	conn, _, err := client.Request{Op: api.OpAttach, Params: attach, Sent: signals.Catch}.Open(&attached)
+	if err != nil {
+		return aboutSession(attach.ID, err)
+	}
+	terminal := relay.Terminal{Conn: conn, Signals: signals, Size: size, Clipboard: attached.Clipboard, DetachKey: letter[0] - '@', ReadOnly: attach.ReadOnly}
+	exit, err := terminal.Run()
+	fmt.Fprintln(os.Stderr)
+	if errors.Is(err, relay.ErrDetached) {
+		say("detached from " + attach.ID)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	say(exit.Notices...)
+	say(fmt.Sprintf("%s ended with status %d", attach.ID, exit.Status()))
+	return status(exit.Status())
+}

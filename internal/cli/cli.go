@@ -1,0 +1,123 @@
+// Package cli is the opty command. It decides nothing about a sandbox: it sends
+// flags to the supervisor, and shows what comes back.
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"opencode-pty-supervisor/internal/client"
+	"opencode-pty-supervisor/internal/version"
+)
+
+// Exit statuses of opty's own.
+const (
+	statusTimedOut = 124
+	statusFailed   = 125
+)
+
+// A status is an error that only sets the exit status.
+type status int
+
+func (s status) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+
+// Main runs opty, and returns its exit status.
+func Main() int {
+	err := Root().Execute()
+	if err == nil {
+		return 0
+	}
+	if s, ok := errors.AsType[status](err); ok {
+		return int(s)
+	}
+	say(err.Error())
+	return statusFailed
+}
+
+// Root returns the tree of commands.
+func Root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "opty",
+		Short: "Run commands in contained, bounded terminals",
+		Long: `opty runs commands in Linux terminals that are contained, bounded and always
+cleaned up. A command can write its project and a private home, and read the
+system and your toolchains. Your files and the network stay out of its reach.`,
+		Version:       version.Version,
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, c.CommandPath())
+	})
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+		}
+		root.AddCommand(commands...)
+	}
+	cobra.EnableCommandSorting = false
+	group("Sessions", runCommand(), startCommand(), lsCommand(), attachCommand(), sendCommand(), readCommand(), screenCommand(), waitCommand(), killCommand())
+	group("The project's sandbox", policyCommand(), allowCommand(), publishCommand(), denialsCommand(), cleanCommand())
+	group("This host", doctorCommand(), setupCommand(), mcpCommand(), shutdownCommand())
+	return root
+}
+
+// say is how all of opty's own messages reach the user.
+func say(messages ...string) {
+	for _, message := range messages {
+		fmt.Fprintln(os.Stderr, "opty:", strings.TrimSpace(message))
+	}
+}
+
+// operands checks their number, and shows the usage if that is wrong.
+func operands(least, most int) cobra.PositionalArgs {
+	return func(c *cobra.Command, args []string) error {
+		if len(args) < least || most >= 0 && len(args) > most {
+			return fmt.Errorf("usage: %s", c.UseLine())
+		}
+		return nil
+	}
+}
+
+// askIn makes a request about a directory.
+func askIn(dirName, op string, params, reply any) error {
+	dir, err := client.OpenDir(dirName)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return client.Request{Op: op, Params: params, Dir: dir, Start: true}.Call(reply)
+}
+
+// askAbout makes a request about a session.
+func askAbout(id, op string, params, reply any) error {
+	return aboutSession(id, client.Request{Op: op, Params: params}.Call(reply))
+}
+
+func aboutSession(id string, err error) error {
+	if errors.Is(err, client.ErrNoSupervisor) {
+		return fmt.Errorf("session %q not found: %w", id, err)
+	}
+	return err
+}
+
+func printJSON(value any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+func printLines(lines []string) error {
+	if len(lines) == 0 {
+		return nil
+	}
+	_, err := fmt.Println(strings.Join(lines, "\n"))
+	return err
+}

@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/api"
+)
+
+// launchFlags are those of run, start and policy.
+type launchFlags struct {
+	api.Launch
+	timeout    duration
+	pids       int64
+	cpus       float64
+	env        []string
+	workdir    string
+	tty, noTTY bool
+}
+
+func (f *launchFlags) register(c *cobra.Command) {
+	flags := c.Flags()
+	flags.SortFlags = false
+	flags.SetInterspersed(false) // what follows the command is the command's
+	flags.Var(&f.timeout, "timeout", "end the session after this long, such as 30s or 5m")
+	flags.StringVar(&f.Memory, "memory", "", "limit memory to `SIZE`, such as 512M (default: half of RAM)")
+	flags.Int64Var(&f.pids, "pids", 0, "limit processes and threads to `N` (default: 4096)")
+	flags.Float64Var(&f.cpus, "cpus", 0, "limit CPU time to `N` processors, such as 1.5")
+	registerPlace(c, &f.Place)
+	flags.StringVar(&f.workdir, "workdir", "", "run in `DIR` (default: here, or the top of a --project that is elsewhere)")
+	flags.StringArrayVar(&f.RO, "ro", nil, "also show `PATH`, read-only")
+	flags.StringArrayVar(&f.RW, "rw", nil, "also show `PATH`, writable")
+	flags.StringArrayVarP(&f.env, "env", "e", nil, "pass or set the variable `NAME[=VALUE]`")
+	flags.StringArrayVar(&f.Allow, "allow", nil, "allow connections to `HOST[:PORT]`, such as *.example.com")
+	flags.StringArrayVar(&f.AddHosts, "add-host", nil, "resolve a name as `NAME:ADDRESS`; it still needs --allow")
+	flags.StringArrayVar(&f.Publish, "publish", nil, "expose `PORT` on the host's loopback")
+	flags.StringArrayVar(&f.HostPorts, "host-port", nil, "reach `PORT` on the host's loopback")
+	flags.BoolVar(&f.Private, "private", false, "use a throw-away home, /tmp and network")
+	flags.BoolVar(&f.tty, "tty", false, "give the command a terminal")
+	flags.BoolVar(&f.noTTY, "no-tty", false, "give the command pipes")
+}
+
+func registerPlace(c *cobra.Command, place *api.Place) {
+	c.Flags().StringVar(&place.Project, "project", "", "make `DIR` the project (default: the git work tree, else here)")
+	c.Flags().StringVar(&place.Profile, "profile", "", "use the profile `NAME`, such as browser")
+	_ = c.MarkFlagDirname("project")
+}
+
+// launch returns the request for argv, and the directory to run it in.
+func (f *launchFlags) launch(c *cobra.Command, argv []string) (launch *api.Launch, dir string, err error) {
+	if f.tty && f.noTTY {
+		return nil, "", errors.New("--tty and --no-tty exclude each other")
+	}
+	l := &f.Launch
+	l.Argv, l.Environ, l.Env, l.TimeoutMs = argv, os.Environ(), f.env, f.timeout.milliseconds()
+	l.Umask = new(unix.Umask(0))
+	unix.Umask(*l.Umask)
+	if c.Flags().Changed("pids") {
+		l.Pids = &f.pids
+	}
+	if c.Flags().Changed("cpus") {
+		l.CPUs = &f.cpus
+	}
+	for _, paths := range [][]string{l.RO, l.RW} {
+		for i := range paths {
+			if paths[i], err = absolute(paths[i]); err != nil {
+				return nil, "", err
+			}
+		}
+	}
+	if err := resolvePlace(&l.Place); err != nil {
+		return nil, "", err
+	}
+	if f.workdir != "" {
+		return l, f.workdir, nil
+	}
+	if l.Project != "" && !isInside(".", l.Project) {
+		return l, l.Project, nil
+	}
+	return l, ".", nil
+}
+
+func resolvePlace(place *api.Place) (err error) {
+	if place.Project != "" {
+		place.Project, err = absolute(place.Project)
+	}
+	return err
+}
+
+// absolute also expands a ~ that the shell left alone, as in --ro=~/data.
+func absolute(path string) (string, error) {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		path = os.Getenv("HOME") + path[1:]
+	}
+	if path == "" || !utf8.ValidString(path) {
+		return "", fmt.Errorf("the path %q is empty or not UTF-8", path)
+	}
+	if filepath.IsAbs(path) {
+		return path, nil
+	}
+	here, err := unix.Getwd() // the real one, so that ".." means what it means to the kernel
+	return filepath.Join(here, path), err
+}
+
+func isInside(dir, project string) bool {
+	dir, _ = absolute(dir)
+	project, _ = filepath.EvalSymlinks(project)
+	relative, err := filepath.Rel(project, dir)
+	return err == nil && filepath.IsLocal(relative)
+}
+
+// A duration is a flag such as 30s or 1h15m. A bare number counts seconds.
+type duration time.Duration
+
+func (d *duration) Set(text string) error {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		text += "s"
+	}
+	parsed, err := time.ParseDuration(text)
+	if err != nil || parsed < 0 {
+		return errors.New("expected a time such as 500ms, 30s or 5m")
+	}
+	*d = duration(parsed)
+	return nil
+}
+
+func (d *duration) String() string {
+	if *d == 0 {
+		return ""
+	}
+	return time.Duration(*d).String()
+}
+
+func (*duration) Type() string { return "DURATION" }
+
+// milliseconds rounds up, since zero would mean no limit.
+func (d *duration) milliseconds() int64 {
+	if *d == 0 {
+		return 0
+	}
+	return max(time.Duration(*d).Milliseconds(), 1)
+}

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/printable"
+)
+
+// placeCommand makes a command about a workspace, which run finds in place.
+func placeCommand(c *cobra.Command, place *api.Place, run func(args []string) error) *cobra.Command {
+	registerPlace(c, place)
+	c.RunE = func(_ *cobra.Command, args []string) error {
+		if err := resolvePlace(place); err != nil {
+			return err
+		}
+		return run(args)
+	}
+	return c
+}
+
+func policyCommand() *cobra.Command {
+	var flags launchFlags
+	var asJSON bool
+	c := &cobra.Command{
+		Use:   "policy [flags]",
+		Short: "Show what a session started here would get, and why",
+		Args:  operands(0, 0),
+		RunE: func(c *cobra.Command, _ []string) error {
+			launch, dir, err := flags.launch(c, nil)
+			if err != nil {
+				return err
+			}
+			var policy api.Policy
+			if err := askIn(dir, api.OpPolicy, launch, &policy); err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(policy)
+			}
+			lines := []string{fmt.Sprintf("%-10s %s", "config", printable.Text(tilde(policy.Config)))}
+			for _, entry := range policy.Entries {
+				lines = append(lines, fmt.Sprintf("%-10s %-32s  # %s", entry.Topic, printable.Text(entry.Value), printable.Text(entry.Reason)))
+			}
+			defer say(policy.Notices...)
+			return printLines(lines)
+		},
+	}
+	flags.register(c)
+	c.Flags().BoolVar(&asJSON, "json", false, "print an object")
+	return c
+}
+
+func allowCommand() *cobra.Command {
+	var allow api.Allow
+	c := placeCommand(&cobra.Command{
+		Use:   "allow HOST[:PORT]...",
+		Short: "Let this project's sessions reach a host",
+		Long: `Let this project's sessions, running ones too, reach a host on ports 80 and 443
+or on the port given. *.example.com stands for the names beneath it, and '*' for
+any public host. Without --save this lasts until the workspace has been idle for
+ten minutes, or the supervisor stops.`,
+		Args: operands(1, -1),
+	}, &allow.Place, func(rules []string) error {
+		allow.Rules = rules
+		return askIn(".", api.OpAllow, allow, &api.None{})
+	})
+	c.Flags().BoolVar(&allow.Save, "save", false, "also keep it in the config, for this project")
+	return c
+}
+
+func publishCommand() *cobra.Command {
+	var publish api.Publish
+	return placeCommand(&cobra.Command{
+		Use:   "publish PORT...",
+		Short: "Expose a port of this project's sessions on the host's loopback",
+		Args:  operands(1, -1),
+	}, &publish.Place, func(ports []string) error {
+		publish.Ports = ports
+		return askIn(".", api.OpPublish, publish, &api.None{})
+	})
+}
+
+func denialsCommand() *cobra.Command {
+	var place api.Place
+	var asJSON bool
+	c := placeCommand(&cobra.Command{
+		Use:   "denials",
+		Short: "List the hosts that this project's sessions were recently refused",
+		Args:  operands(0, 0),
+	}, &place, func([]string) error {
+		var denials []api.Denial
+		if err := askIn(".", api.OpDenials, place, &denials); err != nil {
+			return err
+		}
+		if asJSON {
+			return printJSON(denials)
+		}
+		rows := [][]string{{"HOST", "TIMES", "AGE", "REASON"}}
+		for _, d := range denials {
+			if d.Port != 0 {
+				d.Host += ":" + strconv.Itoa(int(d.Port))
+			}
+			rows = append(rows, []string{d.Host, strconv.Itoa(d.Count), age(d.Last), printable.Text(d.Reason)})
+		}
+		return printTable(rows)
+	})
+	c.Flags().BoolVar(&asJSON, "json", false, "print an array of objects")
+	return c
+}
+
+func cleanCommand() *cobra.Command {
+	var clean api.Clean
+	c := placeCommand(&cobra.Command{
+		Use:   "clean",
+		Short: "Remove this project's private homes and caches",
+		Long:  "Remove this project's private homes and caches, of every profile. The project\nitself is not touched, and a home that is in use is kept.",
+		Args:  operands(0, 0),
+	}, &clean.Place, func([]string) error {
+		var cleaned api.Cleaned
+		if err := askIn(".", api.OpClean, clean, &cleaned); err != nil {
+			return err
+		}
+		for _, project := range cleaned.Removed {
+			say("removed the private home of " + printable.Text(cmp.Or(tilde(project), "an unknown project")))
+		}
+		if len(cleaned.InUse) > 0 {
+			return errors.New("kept what is in use, for " + printable.Text(strings.Join(cleaned.InUse, ", ")) + "; end those sessions first (`opty ls`)")
+		}
+		if len(cleaned.Removed) == 0 {
+			say("there was nothing to remove")
+		}
+		return nil
+	})
+	c.Flags().BoolVar(&clean.All, "all", false, "remove those of every project")
+	return c
+}

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/client"
+	"opencode-pty-supervisor/internal/obstacle"
+	"opencode-pty-supervisor/internal/relay"
+	"opencode-pty-supervisor/wire"
+)
+
+func runCommand() *cobra.Command {
+	var flags launchFlags
+	c := &cobra.Command{
+		Use:   "run [flags] [--] [COMMAND [ARG...]]",
+		Short: "Run a command and wait for it; with none, a shell",
+		Long: `Run a command in the project's sandbox and wait for it; with none, your shell.
+
+It gets a terminal if stdin and stdout are terminals, and pipes otherwise. The
+exit status is the command's; 128+N for signal N; 124 if its time ran out; 125
+if opty failed; 126 if it cannot be executed; 127 if it was not found.`,
+		Example: "  opty run -- make test\n  opty run --timeout 5m --allow example.com -- curl https://example.com",
+		RunE: func(c *cobra.Command, argv []string) error {
+			if len(argv) == 0 {
+				argv = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}
+			}
+			launch, dir, err := flags.launch(c, argv)
+			if err != nil {
+				return err
+			}
+			launch.Pipes = flags.noTTY || !flags.tty && (!term.IsTerminal(0) || !term.IsTerminal(1))
+			return run(launch, dir)
+		},
+	}
+	flags.register(c)
+	return c
+}
+
+func run(launch *api.Launch, dirName string) error {
+	var size wire.Resize
+	if launch.Pipes {
+		launch.MergeStderr = relay.SameOutput() // one pipe keeps their order
+	} else {
+		size = relay.Size()
+		launch.Cols, launch.Rows = size.Cols, size.Rows
+	}
+	dir, err := client.OpenDir(dirName)
+	if err != nil {
+		return err
+	}
+	signals := relay.NewSignals()
+	var started api.Started
+	conn, pipes, err := client.Request{Op: api.OpRun, Params: launch, Dir: dir, Start: true, Sent: signals.Catch}.Open(&started)
+	if err != nil {
+		return err
+	}
+	if say(started.Notices...); started.ExecStatus != 0 {
+		return status(started.ExecStatus)
+	}
+
+	var exit wire.Exit
+	var complaints obstacle.Scanner
+	if launch.Pipes {
+		exit, err = relay.Pipes(conn, pipes, signals, launch.MergeStderr, complaints.Scan)
+	} else {
+		exit, err = (&relay.Terminal{Conn: conn, Signals: signals, Size: size, Clipboard: started.Clipboard, Observe: complaints.Scan}).Run()
+	}
+	say(exit.Notices...)
+	if errors.Is(err, unix.EPIPE) {
+		return status(128 + unix.SIGPIPE)
+	}
+	if err != nil {
+		return err
+	}
+	if lines := complaints.Lines(); len(lines) > 0 {
+		var hints []string
+		_ = client.Request{Op: api.OpExplain, Params: api.Explain{Flags: launch.Flags, Lines: lines}, Dir: dir}.Call(&hints)
+		say(hints...)
+	}
+	return status(exit.Status())
+}
+
+func startCommand() *cobra.Command {
+	var flags launchFlags
+	c := &cobra.Command{
+		Use:     "start [flags] [--] COMMAND [ARG...]",
+		Short:   "Run a command in the background, and print its ID",
+		Long:    "Run a command in the background on a terminal of 120 by 40, and print its ID.",
+		Example: "  id=$(opty start --publish 3000 -- npm run dev)\n  opty wait $id --for ready",
+		Args:    operands(1, -1),
+		RunE: func(c *cobra.Command, argv []string) error {
+			launch, dirName, err := flags.launch(c, argv)
+			if err != nil {
+				return err
+			}
+			launch.Pipes = flags.noTTY
+			// It is opty's terminal that the command talks to, not the caller's.
+			launch.Env = append(api.Strings{"TERM=xterm-256color"}, launch.Env...)
+			var started api.Started
+			if err := askIn(dirName, api.OpStart, launch, &started); err != nil {
+				return err
+			}
+			if say(started.Notices...); started.ExecStatus != 0 {
+				return status(started.ExecStatus)
+			}
+			_, err = fmt.Println(started.ID)
+			return err
+		},
+	}
+	flags.register(c)
+	c.Flags().StringVar(&flags.Title, "title", "", "show `TEXT` beside the session in listings")
+	return c
+}

@@ -1,0 +1,220 @@
+package policy
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"opencode-pty-supervisor/internal/gitconfig"
+)
+
+// Bounds on the search for submodules, whose directories sessions can make.
+const (
+	maxRepos       = 1000
+	maxModuleDepth = 8
+)
+
+// outsideGitDir returns the directory that the project's .git link needs beyond
+// the project. A session can write the link, so it counts only if the directory
+// is in a place where git puts such, and points back.
+func (b *builder) outsideGitDir() string {
+	link := b.Project + "/.git"
+	gitDir := b.gitDirOf(b.Project)
+	if !b.probe.lstat(link).exists() || within(gitDir, b.Project) {
+		return ""
+	}
+	if b.probe.lstat(link).isFile() && gitDir != "" {
+		if common := commonDir(gitDir); common != gitDir && b.isGitDir(common) && b.readLink(gitDir+"/gitdir", "") == link &&
+			!within(b.Project, gitDir) && b.tooWide(common) == "" {
+			return common
+		}
+		if b.isModuleDir(gitDir) && b.workTreeOf(gitDir) == b.Project {
+			return gitDir
+		}
+	}
+	b.warn("ignoring %q: it points to %q, which is not a worktree or submodule that points back. If you trust it, add --rw with that path", link, gitDir)
+	return ""
+}
+
+// gitDirOf returns the real path that a work tree's .git leads to, or "".
+func (b *builder) gitDirOf(workTree string) string {
+	if r := b.probe.follow(workTree + "/.git"); r.node.isDir() {
+		return r.real
+	}
+	return b.readLink(workTree+"/.git", "gitdir: ")
+}
+
+// readLink follows a file that holds a path, relative to the file or absolute.
+func (b *builder) readLink(file, prefix string) string {
+	if target := b.linkText(file, prefix); target != "" {
+		return b.probe.follow(target).real
+	}
+	return ""
+}
+
+func (b *builder) linkText(file, prefix string) string {
+	data, _ := b.probe.read(file)
+	target, ok := strings.CutPrefix(strings.TrimRight(string(data), "\r\n"), prefix)
+	if !ok || target == "" || len(target) > 4096 {
+		return ""
+	}
+	return b.fromDir(filepath.Dir(file), target)
+}
+
+// fromDir reads a path as git does. It leaves ".." for follow to resolve.
+func (b *builder) fromDir(dir, path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		return b.host.Home + "/" + rest
+	}
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return dir + "/" + path
+}
+
+// commonDir goes by where gitDir lies, never by its commondir file.
+func commonDir(gitDir string) string {
+	if parent := filepath.Dir(gitDir); filepath.Base(parent) == "worktrees" {
+		return filepath.Dir(parent)
+	}
+	return gitDir
+}
+
+func (b *builder) isGitDir(dir string) bool {
+	return b.probe.lstat(dir+"/HEAD").exists() && b.probe.lstat(dir+"/objects").exists() && b.probe.lstat(dir+"/refs").exists()
+}
+
+func (b *builder) isModuleDir(gitDir string) bool {
+	for dir := filepath.Dir(gitDir); dir != "/"; dir = filepath.Dir(dir) {
+		if filepath.Base(dir) == "modules" && b.isGitDir(commonDir(filepath.Dir(dir))) {
+			return b.isGitDir(gitDir) && !within(b.Project, gitDir)
+		}
+	}
+	return false
+}
+
+func (b *builder) workTreeOf(gitDir string) string {
+	if tree := b.loadGitConfig(gitDir, gitDir+"/config", gitDir+"/config.worktree").Get("core.worktree"); tree != "" {
+		return b.probe.follow(b.fromDir(gitDir, tree)).real
+	}
+	return ""
+}
+
+func (b *builder) loadGitConfig(gitDir string, files ...string) gitconfig.Config {
+	return gitconfig.Loader{Home: b.host.Home, GitDir: gitDir, ReadFile: b.probe.read}.Load(files...)
+}
+
+// userGitConfigs are the user's own files, the weaker one first.
+func (b *builder) userGitConfigs() []string {
+	return []string{b.configHome() + "/git/config", b.host.Home + "/.gitconfig"}
+}
+
+func (b *builder) configHome() string { return filepath.Dir(filepath.Dir(b.host.ConfigFile)) }
+
+// protectWorkTree guards all that makes git on the host run a program there.
+func (b *builder) protectWorkTree(tree string) error {
+	link := tree + "/.git"
+	gitDir := b.gitDirOf(tree)
+	if !b.probe.follow(link).node.isDir() {
+		b.freeze(link, "it tells git where its config and hooks are")
+	}
+	if gitDir == "" {
+		return nil
+	}
+	if target := b.linkText(link, "gitdir: "); target != "" {
+		link = target
+	}
+	b.pinRoute(b.probe.follow(link))
+
+	common := commonDir(gitDir)
+	files := append(b.userGitConfigs(), common+"/config", gitDir+"/config.worktree")
+	config := b.loadGitConfig(gitDir, append([]string{"/etc/gitconfig"}, files...)...)
+	if config.Incomplete {
+		b.warn("the git config of %q is too large or too deep to follow, so files that it names may be unprotected", tree)
+	}
+	for _, file := range append(b.userGitConfigs(), config.Includes...) {
+		b.freeze(file, "git's config includes it")
+	}
+	if hooks := config.Get("core.hooksPath"); hooks != "" {
+		hooks = b.fromDir(tree, hooks)
+		if filepath.Base(hooks) == "_" { // husky's stubs, which run the scripts beside them
+			hooks = filepath.Dir(hooks)
+		}
+		b.freeze(hooks, "git runs hooks from it (core.hooksPath)")
+	}
+	if err := b.protectGitDir(common); err != nil {
+		return err
+	}
+
+	modules, _ := b.probe.read(tree + "/.gitmodules")
+	for _, entry := range gitconfig.Parse(modules) {
+		if !strings.HasSuffix(entry.Key, ".path") || !filepath.IsLocal(entry.Value) {
+			continue
+		}
+		if err := b.protectRoot(b.probe.follow(tree + "/" + entry.Value).real); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *builder) protectGitDir(dir string) error {
+	if !b.firstVisit(dir+"/config") || !b.writable(dir) {
+		return nil
+	}
+	if b.gitReadOnly {
+		b.freeze(dir, `git = "read-only"`)
+	}
+	b.protectRepoFiles(dir)
+	b.freeze(dir+"/config", "git runs programs that it names")
+	b.freeze(dir+"/hooks", "git runs these hooks")
+	if err := b.protectModules(dir+"/modules", 0); err != nil {
+		return err
+	}
+	for _, entry := range b.probe.list(dir + "/worktrees") {
+		gitDir := dir + "/worktrees/" + entry.Name()
+		tree := filepath.Dir(b.readLink(gitDir+"/gitdir", ""))
+		if !b.writable(tree) {
+			// Or `git worktree prune`, which cannot see that tree, would remove it.
+			b.freeze(gitDir, "it belongs to a worktree outside the sandbox")
+			continue
+		}
+		b.protectRepoFiles(gitDir)
+		b.freeze(gitDir+"/gitdir", "it ties a worktree to this repository")
+		if err := b.protectModules(gitDir+"/modules", 0); err != nil {
+			return err
+		}
+		if err := b.protectRoot(tree); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *builder) protectRepoFiles(gitDir string) {
+	b.freeze(gitDir+"/config.worktree", "git runs programs that it names")
+	b.freeze(gitDir+"/commondir", "it tells git where its config and hooks are")
+}
+
+// protectModules descends, because a submodule's name may hold slashes.
+func (b *builder) protectModules(dir string, depth int) error {
+	for _, entry := range b.probe.list(dir) {
+		sub := dir + "/" + entry.Name()
+		if !entry.IsDir() || depth > maxModuleDepth {
+			continue
+		}
+		if b.firstVisit(sub + "/"); len(b.visited) > 3*maxRepos {
+			return fmt.Errorf("%q holds more than %d repositories, which is too many to protect", dir, maxRepos)
+		}
+		var err error
+		if !b.probe.lstat(sub + "/config").isFile() {
+			err = b.protectModules(sub, depth+1)
+		} else if err = b.protectGitDir(sub); err == nil {
+			err = b.protectRoot(b.workTreeOf(sub))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

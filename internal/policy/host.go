@@ -1,0 +1,73 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// standInID is the user and group that root appears as inside, so that programs
+// do not attempt what only a real root can do.
+const standInID = 1000
+
+// A Host is the supervisor's user and where that user keeps things.
+type Host struct {
+	// UID, GID and User are as sessions see them.
+	UID, GID int
+	User     string
+	// Home is the real path of the user's home, which the private one stands in for.
+	Home       string
+	ConfigFile string
+	StateDir   string
+
+	root     bool
+	homeLink string // the home's customary name, if a symlink is in that
+	lang     string
+	ram      int64
+}
+
+// CurrentHost describes this process's user, from its environment.
+func CurrentHost() (Host, error) {
+	h := Host{UID: cmp.Or(os.Geteuid(), standInID), GID: cmp.Or(os.Getegid(), standInID), root: os.Geteuid() == 0}
+	h.lang = cmp.Or(os.Getenv("LANG"), "C.UTF-8")
+	home := os.Getenv("HOME")
+	h.User = cmp.Or(os.Getenv("USER"), "user")
+	if account, err := user.LookupId(strconv.Itoa(os.Geteuid())); err == nil {
+		h.User, home = account.Username, cmp.Or(home, account.HomeDir)
+	}
+	if h.root {
+		h.User = "opty"
+	}
+	if !filepath.IsAbs(home) {
+		return Host{}, errors.New("this user has no home directory: set HOME to an absolute path")
+	}
+	h.Home = newProbe().follow(home).real
+	if home = filepath.Clean(home); home != h.Home {
+		h.homeLink = home
+	}
+	h.ConfigFile = filepath.Join(xdg("XDG_CONFIG_HOME", home, ".config"), "opencode-pty", "config.toml")
+	h.StateDir = newProbe().follow(filepath.Join(xdg("XDG_STATE_HOME", home, ".local/state"), "opencode-pty")).real
+	if h.Home == "/" { // as containers give to a user without an account
+		h.Home = "/home/" + h.User
+	}
+
+	var info unix.Sysinfo_t
+	if err := unix.Sysinfo(&info); err != nil {
+		return Host{}, fmt.Errorf("read the size of memory: %w", err)
+	}
+	h.ram = int64(info.Totalram) * int64(info.Unit)
+	return h, nil
+}
+
+func xdg(variable, home, fallback string) string {
+	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
+		return dir
+	}
+	return filepath.Join(home, fallback)
+}

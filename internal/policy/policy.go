@@ -1,0 +1,155 @@
+// Package policy decides what a session gets, from the built-in tables, the
+// user's config and a request's flags. It only looks at files: it changes none
+// and runs nothing, and no file in a project can widen the result.
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/network"
+	"opencode-pty-supervisor/sandbox"
+)
+
+// A Policy is what one kind of request gets. It is shared, and never changes.
+type Policy struct {
+	Project   string
+	ProjectID sandbox.FileID
+	Profile   string
+
+	Memory, Pids Limit[int64]
+	CPUs         Limit[float64]
+	Grace        time.Duration
+	Network      network.Grant
+	Clipboard    bool
+	// OpenCodeShell says whether the plugin routes the host's shell tool.
+	OpenCodeShell bool
+
+	// Caches are the host's caches that the workspace should lay its own over.
+	Caches []Cache
+	// Registries are allow rules for the package registries that the user's settings name.
+	Registries []string
+	// Warnings are for whoever starts a session.
+	Warnings []string
+
+	entries   []api.PolicyEntry
+	host      Host
+	system    *system
+	probe     *probe
+	mounts    []sandbox.Mount
+	guards    []sandbox.Guard
+	nested    bool
+	tripwires []tripwire
+	env       environment
+}
+
+// A Limit is zero if there is none.
+type Limit[T int64 | float64] struct {
+	Value T
+	// Asked tells a limit that the user set from a default.
+	Asked bool
+}
+
+// A Cache is a directory of the host's that sessions read but never change.
+type Cache struct {
+	Name string
+	// Source is its real path, and Path where sessions find it.
+	Source, Path string
+}
+
+// Storage is the host directories that a workspace gives its sessions.
+type Storage struct {
+	Home, Tmp, VarTmp string
+	// Caches maps a cache's name to its overlay, for those that have one.
+	Caches map[string]string
+}
+
+// Plan returns the sandbox for this policy in a workspace.
+func (p *Policy) Plan(storage Storage) sandbox.Plan {
+	mounts := slices.Concat(p.system.mounts, []sandbox.Mount{
+		{Kind: sandbox.Writable, Path: "/tmp", Source: storage.Tmp},
+		{Kind: sandbox.Writable, Path: "/var/tmp", Source: storage.VarTmp},
+		{Kind: sandbox.Writable, Path: p.host.Home, Source: storage.Home},
+	})
+	for _, cache := range p.Caches {
+		if overlay := storage.Caches[cache.Name]; overlay != "" {
+			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Writable, Path: cache.Path, Source: overlay})
+		}
+	}
+	mounts = append(mounts, p.mounts...)
+	// Outer paths first; at one path, the later mount ends up on top.
+	slices.SortStableFunc(mounts, func(a, b sandbox.Mount) int {
+		return cmp.Compare(strings.Count(a.Path, "/"), strings.Count(b.Path, "/"))
+	})
+	return sandbox.Plan{Mounts: mounts, Guards: slices.Concat(p.guards, p.system.guards), Nested: p.nested}
+}
+
+// Describe says what a session with that environment gets, and why. It names
+// variables and never shows their values.
+func (p *Policy) Describe(env []string) []api.PolicyEntry {
+	var system, names []string
+	for _, m := range p.system.mounts {
+		if m.Kind == sandbox.ReadOnly && !isKernelDir(m.Path) {
+			system = append(system, m.Path)
+		}
+	}
+	for _, variable := range env {
+		name, _, _ := strings.Cut(variable, "=")
+		names = append(names, name)
+	}
+	slices.Sort(names)
+	return append(slices.Clone(p.entries),
+		api.PolicyEntry{Topic: "system", Value: strings.Join(system, " "), Reason: "read-only, less credentials"},
+		api.PolicyEntry{Topic: "env", Value: strings.Join(names, " "), Reason: "all that the command gets; add more with -e"},
+	)
+}
+
+// CheckVisible returns an error, with the fix, unless sessions see the host's dir.
+func (p *Policy) CheckVisible(dir string) error {
+	_, mounted := p.hostMountAt(dir)
+	hidden := slices.ContainsFunc(p.guards, func(g sandbox.Guard) bool { return g.Kind == sandbox.Hide && within(dir, g.Path) })
+	if !hidden && (mounted || p.system.shows(dir) && !within(dir, p.host.Home)) {
+		return nil
+	}
+	return fmt.Errorf("the directory %q is outside the project %q, and not visible in its sandbox. To allow it, add ro = [%[1]q] (or rw) to %[3]s",
+		dir, p.Project, p.host.ConfigFile)
+}
+
+// hostMountAt returns the innermost of the policy's own trees that holds path.
+func (p *Policy) hostMountAt(path string) (found sandbox.Mount, ok bool) {
+	for _, m := range p.mounts {
+		if m.Kind != sandbox.Symlink && m.Source == m.Path && within(path, m.Path) && len(m.Path) >= len(found.Path) {
+			found, ok = m, true
+		}
+	}
+	return found, ok
+}
+
+// writable reports whether sessions could change the host's path, guards aside.
+func (p *Policy) writable(path string) bool {
+	m, ok := p.hostMountAt(path)
+	return ok && m.Kind == sandbox.Writable
+}
+
+// Display shortens a path for people.
+func (p *Policy) Display(path string) string {
+	switch {
+	case path != p.Project && within(path, p.Project):
+		return path[len(p.Project)+1:]
+	case within(path, p.host.Home):
+		return "~" + path[len(p.host.Home):]
+	}
+	return path
+}
+
+func (p *Policy) note(topic, value, reason string) {
+	p.entries = append(p.entries, api.PolicyEntry{Topic: topic, Value: value, Reason: reason})
+}
+
+func (p *Policy) warn(format string, args ...any) {
+	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+}

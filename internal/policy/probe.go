@@ -1,0 +1,212 @@
+package policy
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/sandbox"
+)
+
+const (
+	maxFileSize = 4 << 20
+	maxSymlinks = 40
+	// Two changes within one tick of the kernel's clock can share a time stamp.
+	clockTick = 12 * time.Millisecond
+)
+
+// A node is what lstat says about a path. The zero node means that it is absent.
+type node struct {
+	id      sandbox.FileID
+	mode    uint32
+	uid     uint32
+	changed int64 // ctime, in nanoseconds
+}
+
+func lstat(path string) node {
+	var stat unix.Stat_t
+	if unix.Lstat(path, &stat) != nil {
+		return node{}
+	}
+	return node{sandbox.FileID{Device: stat.Dev, Inode: stat.Ino}, stat.Mode, stat.Uid, stat.Ctim.Nano()}
+}
+
+func (n node) exists() bool { return n.mode != 0 }
+func (n node) isDir() bool  { return n.mode&unix.S_IFMT == unix.S_IFDIR }
+func (n node) isLink() bool { return n.mode&unix.S_IFMT == unix.S_IFLNK }
+func (n node) isFile() bool { return n.mode&unix.S_IFMT == unix.S_IFREG }
+
+// settled reports whether any further change must alter the node's time stamp.
+func (n node) settled() bool { return time.Since(time.Unix(0, n.changed)) > clockTick }
+
+// A probe is the only way that a policy looks at files. It remembers what it
+// saw, so that holds can say cheaply whether the policy is still right.
+type probe struct {
+	seen map[string]node
+	// contents are the paths whose content mattered, not only their identity.
+	contents  map[string]bool
+	unsettled bool
+	// absent groups missing names by directory: while that is unchanged, one
+	// lstat covers them all.
+	absent map[string]*absences
+}
+
+type absences struct {
+	dir   node
+	paths []string
+}
+
+func newProbe() *probe {
+	return &probe{seen: map[string]node{}, contents: map[string]bool{}, absent: map[string]*absences{}}
+}
+
+func (p *probe) lstat(path string) node {
+	if n, ok := p.seen[path]; ok {
+		return n
+	}
+	dir := filepath.Dir(path)
+	var parent node
+	if dir != path {
+		if parent = p.lstat(dir); !parent.exists() {
+			return node{}
+		}
+	}
+	n := lstat(path)
+	p.seen[path] = n
+	if !n.exists() {
+		if p.absent[dir] == nil {
+			p.absent[dir] = &absences{}
+			if parent.isDir() && parent.settled() {
+				p.absent[dir].dir = parent
+			}
+		}
+		p.absent[dir].paths = append(p.absent[dir].paths, path)
+	}
+	return n
+}
+
+func (p *probe) dependOnContent(path string) node {
+	n := p.lstat(path)
+	if n.exists() {
+		p.contents[path] = true
+		p.unsettled = p.unsettled || !n.settled()
+	}
+	return n
+}
+
+func (p *probe) holds() bool {
+	if p.unsettled {
+		return false
+	}
+	for path, then := range p.seen {
+		if !then.exists() {
+			continue
+		}
+		now := lstat(path)
+		if now.id != then.id || now.mode != then.mode || now.changed != then.changed && (p.contents[path] || now.isLink()) {
+			return false
+		}
+		if group := p.absent[path]; group != nil && now != group.dir && slices.ContainsFunc(group.paths, exists) {
+			return false
+		}
+	}
+	return true
+}
+
+func exists(path string) bool { return lstat(path).exists() }
+
+// A route is where a path leads.
+type route struct {
+	// real has no symlink in it. It need not exist.
+	real string
+	node node
+	// steps are the directories and symlinks passed on the way.
+	steps []string
+}
+
+func (p *probe) follow(path string) route {
+	r, links := route{real: "/", node: p.lstat("/")}, 0
+	for rest := strings.Split(path, "/"); len(rest) > 0; {
+		next := filepath.Join(r.real, rest[0])
+		rest = rest[1:]
+		if next == r.real {
+			continue
+		}
+		if r.node.exists() {
+			r.steps = append(r.steps, r.real)
+		}
+		n := p.lstat(next)
+		if !n.isLink() {
+			r.real, r.node = next, n
+			continue
+		}
+		r.steps = append(r.steps, next)
+		target, err := os.Readlink(next)
+		if links++; err != nil || links > maxSymlinks {
+			return route{real: next, steps: r.steps}
+		}
+		if filepath.IsAbs(target) {
+			r.real, r.node = "/", p.lstat("/")
+		}
+		rest = append(strings.Split(target, "/"), rest...)
+	}
+	return r
+}
+
+// read follows symlinks. Sessions write some of these files, so it opens only
+// regular ones, and bounds their size.
+func (p *probe) read(path string) ([]byte, error) {
+	real := p.follow(path).real
+	if n := p.dependOnContent(real); !n.exists() {
+		return nil, fs.ErrNotExist
+	} else if !n.isFile() {
+		return nil, errors.New("not a regular file")
+	}
+	file, err := os.OpenFile(real, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	_ = file.SetReadDeadline(time.Now()) // affects only a pipe that was swapped in
+	return io.ReadAll(io.LimitReader(file, maxFileSize))
+}
+
+// list returns the entries of a directory, sorted; none if it is not one.
+func (p *probe) list(dir string) []fs.DirEntry {
+	if !p.dependOnContent(dir).isDir() {
+		return nil
+	}
+	entries, _ := os.ReadDir(dir)
+	return entries
+}
+
+// glob expands a filepath.Match pattern that is an absolute path.
+func (p *probe) glob(pattern string) []string {
+	if !strings.ContainsAny(pattern, `*?[\`) {
+		return []string{pattern}
+	}
+	var matches []string
+	for _, dir := range p.glob(filepath.Dir(pattern)) {
+		for _, entry := range p.list(p.follow(dir).real) {
+			if ok, _ := filepath.Match(filepath.Base(pattern), entry.Name()); ok {
+				matches = append(matches, filepath.Join(dir, entry.Name()))
+			}
+		}
+	}
+	return matches
+}
+
+var escapeGlob = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace
+
+// within reports whether path is dir or lies beneath it.
+func within(path, dir string) bool {
+	rest, ok := strings.CutPrefix(path, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}

@@ -1,0 +1,243 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"opencode-pty-supervisor/sandbox"
+)
+
+// protectedPaths are what the host executes without being asked, besides git's
+// files. They are read-only where they exist, and reported where they appear.
+var protectedPaths = []struct{ path, reader string }{
+	{".opencode", "OpenCode"},
+	{"opencode.json", "OpenCode"},
+	{"opencode.jsonc", "OpenCode"},
+	{".mcp.json", "an agent with MCP"},
+	{".claude/settings.json", "Claude Code"},
+	{".claude/settings.local.json", "Claude Code"},
+	{".claude/hooks", "Claude Code"},
+	{".codex/config.toml", "Codex"},
+	{".codex/hooks.json", "Codex"},
+	{".cursor/mcp.json", "Cursor"},
+	{".cursor/hooks.json", "Cursor"},
+	{".cursor/hooks", "Cursor"},
+	{".gemini/settings.json", "Gemini CLI"},
+	{".github/hooks", "Copilot"},
+	{".kiro/settings/mcp.json", "Kiro"},
+	{".roo/mcp.json", "Roo Code"},
+	{".vscode/mcp.json", "VS Code"},
+	{".windsurf/hooks.json", "Windsurf"},
+}
+
+// watchedPaths are edited in ordinary work, so a change is only reported.
+var watchedPaths = []struct{ path, reader string }{
+	{".envrc", "direnv"},
+	{".vscode/tasks.json", "VS Code"},
+	{".vscode/launch.json", "VS Code"},
+	{".vscode/settings.json", "VS Code"},
+	{".zed/tasks.json", "Zed"},
+	{".zed/settings.json", "Zed"},
+	{".pre-commit-config.yaml", "pre-commit"},
+	{"lefthook.yml", "lefthook"},
+}
+
+// Bounds on looking through directories.
+const (
+	repoSearchDepth = 2
+	repoSearchDirs  = 512
+	linkSearchDepth = 3
+)
+
+func (b *builder) protect() error {
+	b.freeze(b.host.ConfigFile, "it is opty's own config")
+	for _, m := range slices.Clone(b.mounts) {
+		if m.Kind != sandbox.Writable || !b.probe.lstat(m.Path).isDir() {
+			continue
+		}
+		if err := b.protectTree(m.Path); err != nil {
+			return err
+		}
+	}
+	// Agents also read their settings on the way up from where they were started.
+	for dir := b.request.Dir; dir != b.Project && within(dir, b.Project); dir = filepath.Dir(dir) {
+		b.protectSettings(dir)
+	}
+	return nil
+}
+
+// protectTree looks for repositories a little way down, unless dir is one.
+func (b *builder) protectTree(dir string) error {
+	if b.isGitDir(dir) {
+		return b.protectGitDir(dir)
+	}
+	err := b.protectRoot(dir)
+	level, budget := []string{dir}, repoSearchDirs
+	for depth := 0; depth < repoSearchDepth && err == nil && !b.probe.lstat(dir+"/.git").exists(); depth++ {
+		var next []string
+		for _, parent := range level {
+			for _, entry := range b.probe.list(parent) {
+				if !entry.IsDir() || entry.Name() == "node_modules" || budget == 0 {
+					continue
+				}
+				budget--
+				if sub := parent + "/" + entry.Name(); b.probe.lstat(sub + "/.git").exists() {
+					err = cmp.Or(err, b.protectRoot(sub))
+				} else {
+					next = append(next, sub)
+				}
+			}
+		}
+		level = next
+	}
+	return err
+}
+
+// protectRoot protects the top of a project, a submodule or an rw tree.
+func (b *builder) protectRoot(dir string) error {
+	if dir == "" || !b.writable(dir) || !b.probe.lstat(dir).isDir() || !b.firstVisit(dir) {
+		return nil
+	}
+	b.protectSettings(dir)
+	return b.protectWorkTree(dir)
+}
+
+func (b *builder) firstVisit(key string) bool {
+	first := !b.visited[key]
+	b.visited[key] = true
+	return first
+}
+
+func (b *builder) protectSettings(dir string) {
+	for _, entry := range protectedPaths {
+		b.freeze(dir+"/"+entry.path, entry.reader+" runs what it names")
+	}
+	for _, entry := range watchedPaths {
+		b.watch(dir+"/"+entry.path, entry.reader+" runs what it names")
+	}
+}
+
+// freeze makes what path leads to read-only, and fixes the way there.
+func (b *builder) freeze(path, reason string) {
+	r := b.probe.follow(path)
+	switch {
+	case b.isUnprotected(filepath.Clean(path)) || b.isUnprotected(r.real):
+	case !r.node.exists():
+		b.watch(path, reason)
+	default:
+		b.pinRoute(r)
+		if b.writable(r.real) && r.real != b.Project && b.guard(sandbox.Freeze, r.real) {
+			b.note("protected", b.Display(r.real), reason)
+			b.freezeLinks(r.real, 0)
+		}
+	}
+}
+
+// freezeLinks extends a directory's protection to what its symlinks lead to.
+func (b *builder) freezeLinks(dir string, depth int) {
+	if depth >= linkSearchDepth || b.isGitDir(dir) || filepath.Base(filepath.Dir(dir)) == "worktrees" {
+		return
+	}
+	for _, entry := range b.probe.list(dir) {
+		if path := dir + "/" + entry.Name(); entry.Type() == fs.ModeSymlink {
+			b.freeze(path, "the protected "+b.Display(path)+" links to it")
+		} else if entry.IsDir() && entry.Name() != "node_modules" {
+			b.freezeLinks(path, depth+1)
+		}
+	}
+}
+
+// pinRoute keeps each step from being renamed or replaced, which would make the
+// path lead elsewhere.
+func (b *builder) pinRoute(r route) {
+	for _, step := range r.steps {
+		if m, _ := b.hostMountAt(step); m.Path != step && b.writable(step) {
+			b.guard(sandbox.Pin, step)
+		}
+	}
+}
+
+// guard reports whether it added something new.
+func (b *builder) guard(kind sandbox.GuardKind, path string) bool {
+	for dir := path; dir != "/"; dir = filepath.Dir(dir) {
+		was, ok := b.guarded[dir]
+		if ok && was >= kind && (was != sandbox.Pin || dir == path) {
+			return false
+		}
+	}
+	b.guarded[path] = kind
+	b.guards = append(b.guards, sandbox.Guard{Kind: kind, Path: path, ID: b.probe.lstat(path).id})
+	return true
+}
+
+func (b *builder) isUnprotected(path string) bool {
+	return slices.ContainsFunc(b.unprotected, func(pattern string) bool {
+		for dir := path; dir != "/"; dir = filepath.Dir(dir) {
+			if ok, _ := filepath.Match(b.inProject(pattern), dir); ok {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+func (b *builder) inProject(pattern string) string {
+	if filepath.IsAbs(pattern) {
+		return pattern
+	}
+	return filepath.Join(escapeGlob(b.Project), pattern)
+}
+
+// hide covers the files that the user chose, and other projects' private homes.
+func (b *builder) hide() error {
+	b.hidePath(b.host.StateDir, "it holds the private homes of all projects")
+	for _, pattern := range b.hidden {
+		for _, path := range b.probe.glob(b.inProject(pattern.value)) {
+			if within(b.Project, b.probe.follow(path).real) {
+				return fmt.Errorf("hide %q (%s) would hide the project itself", pattern.value, pattern.source)
+			}
+			b.hidePath(path, pattern.source)
+		}
+	}
+	return nil
+}
+
+func (b *builder) hidePath(path, reason string) {
+	r := b.probe.follow(path)
+	if _, mounted := b.hostMountAt(r.real); !r.node.exists() || !mounted && (!b.system.shows(r.real) || within(r.real, b.host.Home)) {
+		return
+	}
+	b.pinRoute(r)
+	if b.guard(sandbox.Hide, r.real) {
+		b.note("hidden", b.Display(r.real), reason)
+	}
+}
+
+// Obstacles names the protected paths that a command's error messages mention,
+// each with the setting that lifts it.
+func (p *Policy) Obstacles(lines []string) []string {
+	text := strings.Join(lines, "\n")
+	var notices []string
+	for _, g := range slices.Backward(p.guards) { // the inner paths first
+		name := p.Display(g.Path)
+		mention := name
+		if strings.Contains(text, g.Path) {
+			mention = g.Path
+		}
+		if !strings.Contains(text, mention) || len(notices) == 3 {
+			continue
+		}
+		text = strings.ReplaceAll(text, mention, "")
+		if g.Kind == sandbox.Hide {
+			notices = append(notices, fmt.Sprintf("%s is hidden by hide = [...] in %s", name, p.host.ConfigFile))
+			continue
+		}
+		notices = append(notices, fmt.Sprintf("%s is protected, since the host runs what it holds. Make this change outside, or add unprotect = [%[1]q] under [project.%q] in %s",
+			name, p.Project, p.host.ConfigFile))
+	}
+	return notices
+}

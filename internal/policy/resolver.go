@@ -1,0 +1,140 @@
+package policy
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync"
+	"time"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/config"
+	"opencode-pty-supervisor/sandbox"
+)
+
+const (
+	maxRemembered = 128
+	recheckSystem = time.Second
+	rescanSystem  = time.Minute // a change of mode alone shows in no directory
+)
+
+// A Request is all that a policy depends on, besides files.
+type Request struct {
+	// Dir is the real path of the working directory.
+	Dir string
+	// DirReadOnly says that the client sees Dir on a read-only mount.
+	DirReadOnly bool
+	Flags       api.Flags
+	// Environ is the caller's environment.
+	Environ []string
+}
+
+// A Resolver makes policies, and remembers them for as long as the files that
+// they were made from stay as they were.
+type Resolver struct {
+	host Host
+
+	mu               sync.Mutex
+	system           *system
+	scanned, checked time.Time
+	remembered       map[string]*Policy
+}
+
+// NewResolver returns a resolver for the host's user.
+func NewResolver(host Host) *Resolver {
+	return &Resolver{host: host, remembered: map[string]*Policy{}}
+}
+
+// Resolve returns the policy for a request as things stand now.
+func (r *Resolver) Resolve(request Request) (*Policy, error) {
+	request.Environ = filterEnv(request.Environ, selectsToolchains)
+	flags, err := json.Marshal(request.Flags)
+	if err != nil {
+		return nil, err
+	}
+	key := fmt.Sprint(request.Dir, "\x00", request.DirReadOnly, string(flags), request.Flags.Project, "\x00", request.Environ)
+
+	r.mu.Lock()
+	if r.system == nil || lstat("/etc") != r.system.probe.seen["/etc"] {
+		r.system, r.scanned = scanSystem(r.host), time.Now()
+	}
+	system, p := r.system, r.remembered[key]
+	r.mu.Unlock()
+	if p != nil && p.system == system && p.probe.holds() {
+		return p, nil
+	}
+
+	if p, err = resolve(r.host, system, request); err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.remembered) >= maxRemembered {
+		clear(r.remembered)
+	}
+	r.remembered[key] = p
+	return p, nil
+}
+
+// Refresh looks deep into the system directories, which takes too long for a
+// request's path. Unless forced, it does so at most once a second.
+func (r *Resolver) Refresh(force bool) {
+	r.mu.Lock()
+	system, old := r.system, time.Since(r.scanned) > rescanSystem
+	due := force || time.Since(r.checked) > recheckSystem
+	if due {
+		r.checked = time.Now()
+	}
+	r.mu.Unlock()
+	if !due || system != nil && !old && system.probe.holds() {
+		return
+	}
+	system = scanSystem(r.host)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.system, r.scanned = system, time.Now()
+}
+
+// A builder is a policy in the making.
+type builder struct {
+	*Policy
+	request Request
+	settings
+
+	visited map[string]bool
+	guarded map[string]sandbox.GuardKind
+}
+
+// resolve is the order in which a policy is made. The host trees come before
+// the rest, which depends on where sessions can write.
+func resolve(host Host, system *system, request Request) (*Policy, error) {
+	b := &builder{
+		Policy:  &Policy{host: host, system: system, probe: newProbe()},
+		request: request,
+		visited: map[string]bool{},
+		guarded: map[string]sandbox.GuardKind{},
+	}
+	for _, step := range []func() error{
+		b.findProject,
+		b.readSettings,
+		b.mountProject,
+		b.mountTrees,
+		b.mountHome,
+		b.protect,
+		b.hide,
+	} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	return b.Policy, nil
+}
+
+func (b *builder) readConfig() (*config.File, error) {
+	data, err := b.probe.read(b.host.ConfigFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("read %s: %w", b.host.ConfigFile, err)
+	}
+	return config.Parse(b.host.ConfigFile, data, b.host.Home)
+}

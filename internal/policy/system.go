@@ -1,0 +1,182 @@
+package policy
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/sandbox"
+)
+
+// systemPaths are shown read-only where the host has them.
+var systemPaths = []string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt",
+	"/nix", "/gnu/store", "/snap", "/home/linuxbrew/.linuxbrew",
+	"/run/current-system",      // NixOS: a symlink into /nix
+	"/var/cache/fontconfig",    // or each browser start scans every font
+	"/var/lib/dpkg",            // build scripts ask which packages are installed
+	"/var/lib/ca-certificates", // SUSE keeps the trust store here
+	// Runtimes size their thread pools and heaps by these.
+	"/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage",
+}
+
+var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
+
+var kernelMounts = []sandbox.Mount{
+	{Kind: sandbox.Proc, Path: "/proc"},
+	{Kind: sandbox.Devpts, Path: "/dev/pts"},
+	{Kind: sandbox.Tmpfs, Path: "/dev/shm"},
+	{Kind: sandbox.Cgroup, Path: "/sys/fs/cgroup"},
+	{Kind: sandbox.Symlink, Path: "/dev/ptmx", Source: "pts/ptmx"},
+	{Kind: sandbox.Symlink, Path: "/dev/fd", Source: "/proc/self/fd"},
+	{Kind: sandbox.Symlink, Path: "/dev/stdin", Source: "/proc/self/fd/0"},
+	{Kind: sandbox.Symlink, Path: "/dev/stdout", Source: "/proc/self/fd/1"},
+	{Kind: sandbox.Symlink, Path: "/dev/stderr", Source: "/proc/self/fd/2"},
+}
+
+// systemSecrets are hidden whatever their mode. So is everything else in /etc
+// that not every user may read.
+var systemSecrets = []string{
+	"/etc/shadow*", "/etc/gshadow*", "/etc/krb5.keytab", "/etc/ssh/*_key",
+	"/etc/ssl/private", "/etc/pki/tls/private", "/etc/letsencrypt",
+	"/etc/apt/auth.conf", "/etc/apt/auth.conf.d",
+	"/nix/var/nix/daemon-socket", // a read-only mount does not stop connect
+}
+
+// procSecrets and procControls are the parts of /proc that matter for any user.
+var (
+	procSecrets  = []string{"keys", "key-users"}
+	procControls = []string{"sys", "sysrq-trigger"}
+)
+
+// A system is the part of every plan that depends only on the host.
+type system struct {
+	host   Host
+	mounts []sandbox.Mount
+	guards []sandbox.Guard
+	probe  *probe
+}
+
+func scanSystem(host Host) *system {
+	s := &system{host: host, mounts: slices.Clone(kernelMounts), probe: newProbe()}
+	for _, path := range systemPaths {
+		s.show(path)
+	}
+	for _, path := range devices {
+		if exists(path) {
+			s.mounts = append(s.mounts, sandbox.Mount{Kind: sandbox.Device, Path: path, Source: path})
+		}
+	}
+	s.guardProc()
+	for _, pattern := range systemSecrets {
+		for _, path := range s.probe.glob(pattern) {
+			s.hideIfReadable(s.probe.follow(path).real)
+		}
+	}
+	s.hideUnpublished("/etc")
+	s.replaceNames()
+	return s
+}
+
+func (s *system) show(path string) {
+	r := s.probe.follow(path)
+	if !r.node.isDir() {
+		return
+	}
+	if r.real != path {
+		s.mounts = append(s.mounts, sandbox.Mount{Kind: sandbox.Symlink, Path: path, Source: r.real})
+	}
+	if !s.shows(r.real) && !within(s.host.Home, r.real) || r.real == path {
+		s.mounts = append(s.mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Path: r.real, Source: r.real})
+	}
+}
+
+func (s *system) shows(path string) bool {
+	return slices.ContainsFunc(s.mounts, func(m sandbox.Mount) bool { return m.Kind == sandbox.ReadOnly && within(path, m.Path) })
+}
+
+func (s *system) linksAt(path string) bool {
+	return slices.ContainsFunc(s.mounts, func(m sandbox.Mount) bool { return m.Kind == sandbox.Symlink && within(path, m.Path) })
+}
+
+// guardProc covers more for root, who without any capability still owns these
+// files: it could read them all, and change their mode for the whole host.
+func (s *system) guardProc() {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		path := "/proc/" + entry.Name()
+		if _, err := strconv.Atoi(entry.Name()); err == nil || lstat(path).isLink() {
+			continue
+		}
+		switch {
+		case slices.Contains(procSecrets, entry.Name()), s.host.root && lstat(path).mode&unix.S_IROTH == 0:
+			s.guards = append(s.guards, sandbox.Guard{Kind: sandbox.Hide, Path: path})
+		case slices.Contains(procControls, entry.Name()), s.host.root:
+			s.guards = append(s.guards, sandbox.Guard{Kind: sandbox.Freeze, Path: path})
+		}
+	}
+}
+
+func (s *system) hideUnpublished(dir string) {
+	for _, entry := range s.probe.list(dir) {
+		path := filepath.Join(dir, entry.Name())
+		switch n := lstat(path); {
+		case n.isLink() || s.hidden(path):
+		case n.mode&unix.S_IROTH == 0 || !n.isDir() && !n.isFile():
+			s.hideIfReadable(path)
+		case n.isDir():
+			s.hideUnpublished(path)
+		}
+	}
+}
+
+func (s *system) hideIfReadable(path string) {
+	n := s.probe.lstat(path)
+	reachable := unix.Access(path, unix.R_OK) == nil || n.isDir() && unix.Access(path, unix.X_OK) == nil
+	if reachable && s.shows(path) && !s.hidden(path) {
+		s.guards = append(s.guards, sandbox.Guard{Kind: sandbox.Hide, Path: path, ID: n.id})
+	}
+}
+
+func (s *system) hidden(path string) bool {
+	return slices.ContainsFunc(s.guards, func(g sandbox.Guard) bool { return g.Kind == sandbox.Hide && within(path, g.Path) })
+}
+
+// replaceNames points name lookups at files and at the workspace's resolver,
+// since the host's daemons are out of reach.
+func (s *system) replaceNames() {
+	h := s.host
+	s.replace("/etc/passwd", s.withEntry("/etc/passwd", h.UID, fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", h.User, h.UID, h.GID, h.Home)))
+	s.replace("/etc/group", s.withEntry("/etc/group", h.GID, fmt.Sprintf("%s:x:%d:\n", h.User, h.GID)))
+	s.replace("/etc/hosts", "127.0.0.1 localhost "+sandbox.Hostname+"\n::1 localhost ip6-localhost\n")
+	s.replace("/etc/resolv.conf", "nameserver 127.0.0.1\n")
+	s.replace("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n")
+	if !h.root {
+		// Root's files seem to be nobody's inside, and ssh refuses to include those.
+		s.hideIfReadable("/etc/ssh/ssh_config.d")
+	}
+}
+
+func (s *system) replace(path, content string) {
+	if n := s.probe.lstat(path); n.exists() {
+		s.guards = append(s.guards, sandbox.Guard{Kind: sandbox.Replace, Path: path, Content: content, ID: n.id})
+	}
+}
+
+// withEntry returns an account file in which entry is the only one for id.
+func (s *system) withEntry(path string, id int, entry string) string {
+	data, _ := s.probe.read(path)
+	var others strings.Builder
+	for line := range strings.Lines(string(data)) {
+		if fields := strings.Split(line, ":"); len(fields) > 3 && fields[2] != strconv.Itoa(id) && fields[0] != s.host.User {
+			fields[1] = "x"
+			others.WriteString(strings.TrimSuffix(strings.Join(fields, ":"), "\n") + "\n")
+		}
+	}
+	return others.String() + entry
+}

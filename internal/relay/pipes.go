@@ -1,0 +1,117 @@
+package relay
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/client"
+	"opencode-pty-supervisor/wire"
+)
+
+const (
+	bufferSize = 64 << 10
+	// floodPipeSize lets a busy command and this process take turns less often.
+	floodPipeSize = 1 << 20
+)
+
+// Pipes relays a session's three pipes until it ends. It shows observe what goes
+// to stderr.
+func Pipes(conn *client.Conn, pipes []*os.File, signals Signals, merged bool, observe func([]byte)) (wire.Exit, error) {
+	if len(pipes) != 3 {
+		return wire.Exit{}, fmt.Errorf("%w: %d pipes instead of 3", wire.ErrMalformed, len(pipes))
+	}
+	defer runtime.KeepAlive(pipes)
+	go func() {
+		for sig := range signals {
+			forward(conn, sig)
+		}
+	}()
+	defer feed(pipes[stdin])()
+	outputs := [2]*output{newOutput(pipes[stdout], stdout, nil), newOutput(pipes[stderr], stderr, observe)}
+	if merged {
+		outputs[0].observe = observe
+	}
+
+	for ready := [3]unix.PollFd{}; ready[2].Revents == 0; {
+		ready = [3]unix.PollFd{outputs[0].pollFd(), outputs[1].pollFd(), {Fd: int32(conn.FD), Events: unix.POLLIN}}
+		_, _ = unix.Poll(ready[:], -1)
+		for i, o := range outputs {
+			if ready[i].Revents != 0 {
+				o.move()
+			}
+		}
+	}
+	exit, err := conn.Stream(func([]byte) error { return nil })
+	for _, o := range outputs {
+		// No more than the pipe holds: another session may have been handed it.
+		for left := o.pending(); left > 0 && o.from >= 0; {
+			left -= o.move()
+		}
+		if err == nil {
+			err = o.err
+		}
+	}
+	return exit, err
+}
+
+// An output moves data from a session's pipe to one of our descriptors.
+type output struct {
+	pipe     *os.File
+	from, to int // from is -1 once closed
+	observe  func([]byte)
+	buffer   []byte
+	grown    bool
+	err      error
+}
+
+func newOutput(pipe *os.File, to int, observe func([]byte)) *output {
+	return &output{pipe: pipe, from: int(pipe.Fd()), to: to, observe: observe}
+}
+
+func (o *output) pollFd() unix.PollFd { return unix.PollFd{Fd: int32(o.from), Events: unix.POLLIN} }
+
+func (o *output) pending() int {
+	n, _ := unix.IoctlGetUint32(o.from, unix.TIOCINQ)
+	return int(n)
+}
+
+// move passes on what is ready. If our reader is gone it closes the pipe, so the
+// command gets the SIGPIPE that it would have got outside.
+func (o *output) move() int {
+	n, err := 0, io.EOF
+	if o.pending() > 0 {
+		n, err = o.transfer()
+	}
+	if n >= bufferSize && !o.grown {
+		o.grown = true
+		_, _ = unix.FcntlInt(uintptr(o.from), unix.F_SETPIPE_SZ, floodPipeSize)
+	}
+	if err = retry(err, o.to, unix.POLLOUT); err != nil {
+		if !errors.Is(err, io.EOF) && !errors.Is(err, unix.EPIPE) {
+			o.err = fmt.Errorf("write the command's output: %w", err)
+		}
+		_ = o.pipe.Close()
+		o.from = -1
+	}
+	return max(n, 0)
+}
+
+func (o *output) transfer() (int, error) {
+	if o.buffer == nil && o.observe == nil && isType(o.to, unix.S_IFIFO) {
+		n, err := unix.Splice(o.from, nil, o.to, nil, floodPipeSize, 0)
+		return int(n), err
+	}
+	if o.buffer == nil {
+		o.buffer = make([]byte, bufferSize)
+	}
+	data := ReadSome(o.from, o.buffer)
+	if o.observe != nil {
+		o.observe(data)
+	}
+	return len(data), WriteAll(o.to, data)
+}

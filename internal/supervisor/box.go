@@ -1,0 +1,130 @@
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"opencode-pty-supervisor/cgroup"
+	"opencode-pty-supervisor/internal/watch"
+	"opencode-pty-supervisor/sandbox"
+)
+
+// A box is one sandbox: a launcher, its cgroup, and the watch on its guards. It
+// serves one session, and is a spare until then.
+type box struct {
+	plan sandbox.Plan
+
+	// built is closed when the fields below are set, or err is.
+	built    chan struct{}
+	err      error
+	launcher *sandbox.Launcher
+	group    *cgroup.Group // nil without a cgroup tree
+	watched  *watch.Set
+
+	session atomic.Pointer[session]
+
+	mu     sync.Mutex
+	guards []sandbox.Guard
+}
+
+func newBox(plan sandbox.Plan) *box {
+	return &box{plan: plan, guards: slices.Clip(plan.Guards), built: make(chan struct{})}
+}
+
+func (b *box) build(w *workspace, limits cgroup.Limits) {
+	defer close(b.built)
+	cgroupDir := ""
+	if tree := w.supervisor.limits.tree; tree != nil {
+		if b.group, b.err = tree.NewGroup(); b.err != nil {
+			return
+		}
+		if b.err = b.group.SetLimits(limits); b.err != nil {
+			return
+		}
+		cgroupDir = b.group.Dir()
+	}
+	if b.launcher, b.err = w.sandbox.NewLauncher(b.plan, cgroupDir); b.err != nil {
+		return
+	}
+	// What is replaced before this is caught by the launcher when it starts.
+	b.watched = w.supervisor.watcher.NewSet(b)
+	b.err = b.watched.Add(guardedPaths(b.plan.Guards))
+}
+
+// guardedPaths leaves out the kernel's own files, which nothing can replace.
+func guardedPaths(guards []sandbox.Guard) (paths []string) {
+	for _, g := range guards {
+		if g.ID != (sandbox.FileID{}) {
+			paths = append(paths, g.Path)
+		}
+	}
+	return paths
+}
+
+func (b *box) isBuilt() bool {
+	select {
+	case <-b.built:
+		return true
+	default:
+		return false
+	}
+}
+
+// Replaced puts back the guards that the kernel dropped. A session whose
+// protection cannot be restored is stopped.
+func (b *box) Replaced(paths []string) {
+	b.mu.Lock()
+	guards := slices.DeleteFunc(slices.Clone(b.guards), func(g sandbox.Guard) bool { return !slices.Contains(paths, g.Path) })
+	b.mu.Unlock()
+	b.renew(guards)
+}
+
+func (b *box) renew(guards []sandbox.Guard) {
+	err := b.launcher.Renew(guards)
+	if s := b.session.Load(); err != nil && s != nil {
+		s.notify(fmt.Sprintf("stopped, because a protection could not be restored: %v", err))
+		s.stop()
+	}
+}
+
+// Settled reports what a session may have done while a guard was off.
+func (b *box) Settled(path string, written bool) {
+	s := b.session.Load()
+	if s == nil || s.workspace.supervisor.isStandIn(path) {
+		return
+	}
+	b.mu.Lock()
+	kind := sandbox.Pin
+	for _, g := range b.guards {
+		if g.Path == path {
+			kind = g.Kind
+		}
+	}
+	b.mu.Unlock()
+	switch name := s.policy.Display(path); {
+	case kind == sandbox.Hide:
+		s.notify(name + " was replaced on the host, and was visible to the session for a moment")
+	case kind == sandbox.Freeze && written, kind == sandbox.Pin:
+		s.notify("WARNING: " + name + " was replaced on the host, and changed again before its protection returned. The session could have done that: check it")
+	}
+}
+
+// close ends whatever still runs in the box, and removes it.
+func (b *box) close() error {
+	<-b.built
+	if b.watched != nil {
+		b.watched.Close()
+	}
+	if b.launcher != nil {
+		b.launcher.Close()
+	}
+	if b.group == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
+	defer cancel()
+	return b.group.Remove(ctx)
+}

@@ -1,0 +1,226 @@
+package supervisor
+
+import (
+	"bytes"
+	"container/list"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/peer"
+	"opencode-pty-supervisor/internal/printable"
+	"opencode-pty-supervisor/internal/version"
+	"opencode-pty-supervisor/wire"
+)
+
+const (
+	requestTimeout = 5 * time.Second
+	// lingerTimeout is how long a client has to read its last frame and close.
+	lingerTimeout = time.Second
+	// maxSilent bounds the connections that have not made a request. The oldest
+	// makes room, so a flood cannot keep a prompt client out.
+	maxSilent = 1024
+	// maxWaiting bounds the other connections, beyond one for each session.
+	maxWaiting = 1024
+)
+
+// A client is one connection, which makes one request.
+type client struct {
+	*wire.Conn
+	socket *os.File
+	peer   *peer.Peer
+
+	// request is the first frame, and received is when it had arrived.
+	request  wire.Frame
+	received time.Time
+	// What is known of the request, for the log.
+	op, project string
+	argv        []string
+}
+
+// welcome starts serving a connection.
+func (s *supervisor) welcome(fd int) {
+	c := &client{socket: os.NewFile(uintptr(fd), "client")}
+	c.Conn = wire.NewConn(c.socket)
+	_ = c.socket.SetReadDeadline(time.Now().Add(requestTimeout))
+	var refusal error
+	c.peer, refusal = s.gate.Admit(fd)
+	s.clients.add(c)
+	go func() {
+		defer s.clients.remove(c)
+		defer c.close()
+		if refusal == nil {
+			refusal = s.serveClient(c)
+		}
+		if refusal != nil && !errors.Is(refusal, io.EOF) {
+			message := printable.Text(refusal.Error())
+			s.log.Warn("refused", append(c.logAttrs(), "op", c.op, "reason", message)...)
+			_ = c.socket.SetWriteDeadline(time.Now().Add(requestTimeout))
+			_ = c.WriteError(message)
+		}
+	}()
+}
+
+func (s *supervisor) serveClient(c *client) (err error) {
+	c.request, err = c.Read()
+	c.received = time.Now()
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("no complete Start or Request arrived within %v", requestTimeout)
+	case errors.Is(err, unix.EMFILE):
+		return errNoDescriptors
+	case err != nil:
+		return err
+	}
+	defer c.request.CloseFiles()
+	if err := s.clients.spoke(c, s.MaxSessions+maxWaiting); err != nil {
+		return err
+	}
+	_ = c.socket.SetReadDeadline(time.Time{})
+
+	if c.request.Type == wire.TypeStart {
+		return s.serveStart(c)
+	}
+	if c.request.Type != wire.TypeRequest {
+		return fmt.Errorf("%w: the first frame must be Start or Request, not %v", wire.ErrMalformed, c.request.Type)
+	}
+	var request wire.Request
+	if err := request.UnmarshalBinary(c.request.Payload); err != nil {
+		return err
+	}
+	c.op = request.Op
+	operation, ok := operations[request.Op]
+	if !ok {
+		return olderBuild("the operation " + request.Op)
+	}
+	return operation(s, c, request.Params)
+}
+
+// decode refuses unknown fields, since ignoring one could drop a restriction.
+func decode(params []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(params))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(into)
+	if err == nil {
+		return nil
+	}
+	if field, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
+		return olderBuild("the parameter " + field)
+	}
+	return fmt.Errorf("%w: bad parameters: %s", wire.ErrMalformed, err.Error())
+}
+
+func olderBuild(what string) error {
+	return fmt.Errorf("this supervisor (%s) does not know %s. If opty was upgraded, run `opty shutdown` or restart the service", version.Version, what)
+}
+
+// reply sends a Reply. A client that is gone needs no error.
+func (c *client) reply(value any, files ...*os.File) error {
+	payload, err := json.Marshal(value)
+	if err == nil {
+		_ = c.Write(wire.TypeReply, payload, files...)
+	}
+	return err
+}
+
+// untilHangUp returns a context that ends when the client stops sending, even
+// with frames unread. Nothing may read from the client until stop has returned.
+func (c *client) untilHangUp(parent context.Context) (ctx context.Context, stop func()) {
+	ctx, cancel := context.WithCancel(parent)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer cancel()
+		raw, _ := c.socket.SyscallConn()
+		_ = raw.Read(func(fd uintptr) bool {
+			n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
+			return n > 0
+		})
+	}()
+	return ctx, func() {
+		_ = c.socket.SetReadDeadline(time.Now())
+		<-done
+		_ = c.socket.SetReadDeadline(time.Time{})
+	}
+}
+
+// close reads what is left first: closing on unread data would show the client
+// a reset, on top of the last frame.
+func (c *client) close() {
+	raw, _ := c.socket.SyscallConn()
+	_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
+	_ = c.socket.SetReadDeadline(time.Now().Add(lingerTimeout))
+	_, _ = io.Copy(io.Discard, c.socket)
+	_ = c.socket.Close()
+	c.peer.Close()
+}
+
+// clients are the open connections.
+type clients struct {
+	serving sync.WaitGroup
+
+	mu       sync.Mutex
+	all      map[*client]*list.Element // to its place among the silent, if it has one
+	silent   list.List
+	lastSeen time.Time
+}
+
+func (cs *clients) add(c *client) {
+	cs.serving.Add(1)
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if cs.all == nil {
+		cs.all = map[*client]*list.Element{}
+	}
+	if cs.silent.Len() >= maxSilent {
+		oldest, _ := cs.silent.Remove(cs.silent.Front()).(*client)
+		_ = oldest.socket.Close()
+	}
+	cs.all[c] = cs.silent.PushBack(c)
+}
+
+func (cs *clients) spoke(c *client, limit int) error {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if len(cs.all)-cs.silent.Len() >= limit {
+		return errors.New("too many connections are open")
+	}
+	cs.silent.Remove(cs.all[c])
+	return nil
+}
+
+func (cs *clients) remove(c *client) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.silent.Remove(cs.all[c])
+	delete(cs.all, c)
+	cs.lastSeen = time.Now()
+	cs.serving.Done()
+}
+
+func (cs *clients) idleFor(d time.Duration) bool {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	return len(cs.all) == 0 && time.Since(cs.lastSeen) >= d
+}
+
+// dismiss gives the clients a moment to read their last frames.
+func (cs *clients) dismiss() {
+	cutOff := time.AfterFunc(lingerTimeout, func() {
+		cs.mu.Lock()
+		defer cs.mu.Unlock()
+		for c := range cs.all {
+			_ = c.socket.Close()
+		}
+	})
+	defer cutOff.Stop()
+	cs.serving.Wait()
+}

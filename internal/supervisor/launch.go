@@ -1,0 +1,211 @@
+package supervisor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/sandbox"
+)
+
+const (
+	defaultCols, defaultRows = 120, 40
+	defaultUmask             = 0o077
+	// launchAttempts allows for the host changing files under a sandbox being built.
+	launchAttempts = 4
+)
+
+// An order is a request for a session.
+type order struct {
+	*api.Launch
+	client *client
+	dir    *os.File
+	// held says that the client's connection holds the session and reads its
+	// output. Otherwise it runs in the background, and is kept after its exit.
+	held bool
+	// quiet says that the client cannot show notices before the exit.
+	quiet bool
+}
+
+// launch starts a session. It returns the notices for the client even with an
+// error, which may be a *sandbox.ExecError.
+func (s *supervisor) launch(o order) (*session, []string, error) {
+	o.client.argv = o.Argv
+	if err := validate(o.Launch); err != nil {
+		return nil, nil, err
+	}
+	if err := s.sessions.reserve(s.MaxSessions); err != nil {
+		return nil, nil, err
+	}
+	var notices []string
+	for attempt := 1; ; attempt++ {
+		n := &session{order: o}
+		err := s.tryLaunch(n, &notices)
+		if err == nil {
+			n.begin()
+			return n, slices.Concat(n.policy.Warnings, notices), nil
+		}
+		n.abandon(err)
+		if !errors.Is(err, sandbox.ErrStale) || attempt == launchAttempts {
+			s.sessions.unreserve()
+			return nil, notices, err
+		}
+		s.resolver.Refresh(true)
+	}
+}
+
+func validate(l *api.Launch) error {
+	switch {
+	case len(l.Argv) == 0 || l.Argv[0] == "":
+		return errors.New("the command is empty")
+	case slices.ContainsFunc(slices.Concat(l.Argv, l.Environ, l.Env), func(s string) bool { return strings.Contains(s, "\x00") }):
+		return errors.New("an argument or a variable contains a NUL byte")
+	case l.TimeoutMs < 0:
+		return errors.New("the time limit is negative")
+	case l.Umask != nil && *l.Umask&^0o777 != 0:
+		return fmt.Errorf("%#o is not a umask", *l.Umask)
+	}
+	return nil
+}
+
+// tryLaunch fills in the session step by step, up to executing its command.
+func (s *supervisor) tryLaunch(n *session, notices *[]string) error {
+	dir, err := locate(n.dir)
+	if err != nil {
+		return err
+	}
+	if n.policy, err = s.resolve(dir, n.Flags, n.Environ); err != nil {
+		return err
+	}
+	n.client.project = n.policy.Project
+	if err := n.policy.CheckVisible(dir.path); err != nil {
+		return err
+	}
+	env, err := n.policy.Env(n.Launch)
+	if err != nil {
+		return err
+	}
+	if n.protections, err = s.limits.protections(n.policy); err != nil {
+		return err
+	}
+
+	if n.workspace, err = s.workspaces.acquire(s, n.policy, n.Private); err != nil {
+		return err
+	}
+	if n.revoke, err = n.workspace.gateway.Grant(n.policy.Network); err != nil {
+		return err
+	}
+	plan, unshared := n.workspace.plan(n.policy)
+	*notices = append(*notices, unshared...)
+	if n.box, n.busy = n.workspace.take(plan, limitsOf(n.protections)); n.box.err != nil {
+		return n.box.err
+	}
+	if n.box.group != nil {
+		if err := n.box.group.SetLimits(limitsOf(n.protections)); err != nil {
+			return err
+		}
+	}
+
+	if err := n.client.peer.Recheck(); err != nil {
+		return err
+	}
+	n.prepare()
+	if n.stdio, err = n.box.launcher.Start(n.command(dir, env)); err == nil && !n.quiet {
+		*notices = s.limits.sayOnce(*notices, n.protections)
+	}
+	return err
+}
+
+func (o order) command(dir place, env []string) sandbox.Command {
+	return sandbox.Command{
+		Argv:        o.Argv,
+		Env:         env,
+		Dir:         dir.path,
+		DirID:       dir.id,
+		Umask:       *cmp.Or(o.Umask, new(defaultUmask)),
+		Terminal:    !o.Pipes,
+		Cols:        cmp.Or(o.Cols, defaultCols),
+		Rows:        cmp.Or(o.Rows, defaultRows),
+		MergeStderr: o.MergeStderr,
+	}
+}
+
+// abandon gives back what a failed launch took.
+func (n *session) abandon(cause error) {
+	w := n.workspace
+	if n.revoke != nil {
+		n.revoke()
+	}
+	if n.box != nil {
+		n.box.session.Store(nil)
+		w.discard(n.box)
+	}
+	if errors.Is(cause, sandbox.ErrStale) && w != nil {
+		w.discardSpares()
+	} else if _, ok := errors.AsType[*sandbox.ExecError](cause); ok {
+		n.refill()
+	}
+	if w != nil {
+		w.supervisor.workspaces.release(w)
+	}
+}
+
+// execStatus returns the exit status that stands for an error, if there is one.
+func execStatus(err error) int {
+	if _, ok := errors.AsType[*sandbox.ExecError](err); !ok {
+		return 0
+	}
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+		return 127
+	}
+	return 126
+}
+
+func milliseconds(ms int64) time.Duration {
+	return time.Duration(min(ms, math.MaxInt64/2/int64(time.Millisecond))) * time.Millisecond
+}
+
+// A place is where a directory descriptor points, at this moment.
+type place struct {
+	path     string
+	id       sandbox.FileID
+	readOnly bool
+}
+
+// locate finds the descriptor's directory among our own mounts. The launcher
+// checks the identity again on what it has mounted.
+func locate(dir *os.File) (p place, err error) {
+	var held, named unix.Stat_t
+	var mount unix.Statfs_t
+	fd := int(dir.Fd())
+	if p.path, err = os.Readlink(fmt.Sprintf("/proc/self/fd/%d", fd)); err == nil {
+		err = errors.Join(unix.Fstat(fd, &held), unix.Fstatfs(fd, &mount))
+	}
+	switch {
+	case err != nil:
+		return place{}, fmt.Errorf("examine the working directory: %w", err)
+	case held.Nlink == 0:
+		return place{}, errors.New("the working directory has been removed")
+	}
+	if err := unix.Stat(p.path, &named); errors.Is(err, unix.EACCES) {
+		return place{}, fmt.Errorf("the working directory %q cannot be reached by its path: %w", p.path, err)
+	}
+	if held.Dev != named.Dev || held.Ino != named.Ino {
+		return place{}, fmt.Errorf("%w: the supervisor does not find the working directory at %q. It has moved, or is mounted only for the client", sandbox.ErrStale, p.path)
+	}
+	p.id, p.readOnly = sandbox.FileID{Device: held.Dev, Inode: held.Ino}, mount.Flags&unix.ST_RDONLY != 0
+	return p, nil
+}
+
+func (s *supervisor) resolve(dir place, flags api.Flags, environ []string) (*policy.Policy, error) {
+	return s.resolver.Resolve(policy.Request{Dir: dir.path, DirReadOnly: dir.readOnly, Flags: flags, Environ: environ})
+}

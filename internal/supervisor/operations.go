@@ -1,0 +1,114 @@
+package supervisor
+
+import (
+	"context"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/version"
+)
+
+// An operation serves a Request. Its error goes to the client as a refusal.
+type operation func(s *supervisor, c *client, params []byte) error
+
+var operations = map[string]operation{
+	api.OpRun:      streaming((*supervisor).serveRun),
+	api.OpStart:    streaming((*supervisor).serveBackground),
+	api.OpAttach:   streaming((*supervisor).serveAttach),
+	api.OpList:     onSessions((*supervisor).list),
+	api.OpSend:     onSessions((*supervisor).send),
+	api.OpRead:     onSessions((*supervisor).read),
+	api.OpScreen:   onSessions((*supervisor).screen),
+	api.OpWait:     onSessions((*supervisor).wait),
+	api.OpKill:     onSessions((*supervisor).kill),
+	api.OpStatus:   onSessions((*supervisor).status),
+	api.OpAllow:    onProject((*supervisor).allow),
+	api.OpPublish:  onProject((*supervisor).publish),
+	api.OpDenials:  onProject((*supervisor).denials),
+	api.OpPolicy:   onProject((*supervisor).describePolicy),
+	api.OpExplain:  onProject((*supervisor).explain),
+	api.OpClean:    onProject((*supervisor).clean),
+	api.OpShutdown: (*supervisor).shutdown,
+}
+
+// streaming makes an operation that sends its own frames.
+func streaming[P any](serve func(*supervisor, *client, *P) error) operation {
+	return func(s *supervisor, c *client, raw []byte) error {
+		params := new(P)
+		if err := decode(raw, params); err != nil {
+			return err
+		}
+		return serve(s, c, params)
+	}
+}
+
+// onSessions makes an operation with one reply, which is given up when the
+// client closes the connection.
+func onSessions[P, R any](answer func(*supervisor, context.Context, P) (R, error)) operation {
+	return streaming(func(s *supervisor, c *client, params *P) error {
+		ctx, stop := c.untilHangUp(context.Background())
+		defer stop()
+		result, err := answer(s, ctx, *params)
+		if err != nil && ctx.Err() != nil {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		return c.reply(result)
+	})
+}
+
+// onProject makes an operation with one reply, about the request's directory.
+func onProject[P, R any](answer func(*supervisor, place, P) (R, error)) operation {
+	return streaming(func(s *supervisor, c *client, params *P) error {
+		dir, err := c.directory()
+		if err != nil {
+			return err
+		}
+		result, err := answer(s, dir, *params)
+		if err != nil {
+			return err
+		}
+		return c.reply(result)
+	})
+}
+
+func (c *client) directory() (place, error) {
+	dir, _, _, err := c.request.Directory()
+	if err != nil {
+		return place{}, err
+	}
+	return locate(dir)
+}
+
+func (s *supervisor) status(context.Context, api.None) (api.Status, error) {
+	return api.Status{
+		Version:         version.Version,
+		PID:             os.Getpid(),
+		OnDemand:        s.OnDemand,
+		Sessions:        s.sessions.running(),
+		MaxSessions:     s.MaxSessions,
+		Workspaces:      s.workspaces.count(),
+		Goroutines:      runtime.NumGoroutine(),
+		ClientUnit:      s.Pin.Unit,
+		MainProcessOnly: s.Pin.PIDFile != "",
+		Unenforced:      s.limits.unenforced(),
+	}, nil
+}
+
+// shutdown takes no notice of its parameters, so that any build can stop any other.
+func (s *supervisor) shutdown(c *client, _ []byte) error {
+	err := c.reply(api.None{})
+	// A copy that is never closed ends the connection only when this process has.
+	raw, _ := c.socket.SyscallConn()
+	_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
+	_ = c.socket.Close()
+	s.quit()
+	return err
+}
+
+func (s *supervisor) isStandIn(string) bool { return false }

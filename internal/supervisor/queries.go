@@ -1,0 +1,122 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/terminal"
+)
+
+func (s *supervisor) list(context.Context, api.None) ([]api.Session, error) {
+	list := []api.Session{}
+	for _, n := range s.sessions.all() {
+		list = append(list, n.describe())
+	}
+	return list, nil
+}
+
+func (s *supervisor) findConsole(id string) (*session, error) {
+	n, err := s.sessions.find(id)
+	if err == nil && n.console == nil {
+		err = fmt.Errorf("session %s has no terminal: its output goes to the pipes of the `opty run` that holds it", id)
+	}
+	return n, err
+}
+
+func (s *supervisor) send(_ context.Context, send api.Send) (api.None, error) {
+	n, err := s.findConsole(send.ID)
+	if err == nil {
+		err = n.console.Send(send.Data)
+	}
+	return api.None{}, err
+}
+
+func (s *supervisor) read(_ context.Context, read api.Read) (api.Page, error) {
+	n, err := s.findConsole(read.ID)
+	if err != nil {
+		return api.Page{}, err
+	}
+	page, err := n.console.Read(terminal.Query{Offset: read.Offset, Limit: read.Limit, Tail: read.Tail, Pattern: read.Pattern, IgnoreCase: read.IgnoreCase})
+	lines := make([]api.Line, len(page.Lines))
+	for i, line := range page.Lines {
+		lines[i] = api.Line(line)
+	}
+	return api.Page{Lines: lines, TotalLines: page.TotalLines, Dropped: page.Dropped, NextOffset: page.Next, More: page.More}, err
+}
+
+func (s *supervisor) screen(_ context.Context, target api.Target) (api.Screen, error) {
+	n, err := s.findConsole(target.ID)
+	if err != nil {
+		return api.Screen{}, err
+	}
+	return api.Screen(n.console.Screen()), nil
+}
+
+func (s *supervisor) wait(ctx context.Context, wait api.Wait) (api.Waited, error) {
+	forOutput := wait.Pattern != "" || wait.IdleMs != 0
+	find := s.sessions.find
+	if forOutput {
+		find = s.findConsole
+	}
+	n, err := find(wait.ID)
+	if err != nil {
+		return api.Waited{}, err
+	}
+	if wait.IdleMs < 0 || wait.TimeoutMs < 0 {
+		return api.Waited{}, errors.New("a time to wait is negative")
+	}
+	if wait.TimeoutMs > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, milliseconds(wait.TimeoutMs))
+		defer cancel()
+	}
+
+	outcome := terminal.Outcome{Reason: terminal.Ended}
+	if forOutput {
+		outcome, err = n.console.Wait(ctx, terminal.Condition{
+			Pattern: wait.Pattern, IgnoreCase: wait.IgnoreCase, Offset: wait.Offset, Since: n.console.LastInput(), Idle: milliseconds(wait.IdleMs),
+		})
+	}
+	if err == nil && outcome.Reason == terminal.Ended {
+		err = n.awaitEnd(ctx)
+	}
+	waited := api.Waited{Reason: api.Ended, Session: n.describe()}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		waited.Reason, err = api.TimedOut, nil
+	case outcome.Reason == terminal.Matched:
+		waited.Reason, waited.Line = api.Matched, new(api.Line(outcome.Line))
+	case outcome.Reason == terminal.Quiet:
+		waited.Reason = api.Quiet
+	}
+	return waited, err
+}
+
+func (n *session) awaitEnd(ctx context.Context) error {
+	select {
+	case <-n.ended:
+	case <-ctx.Done():
+	}
+	if n.hasEnded() {
+		return nil
+	}
+	return ctx.Err()
+}
+
+// kill finishes its job even if the client leaves.
+func (s *supervisor) kill(_ context.Context, kill api.Kill) (api.Session, error) {
+	n, err := s.sessions.find(kill.ID)
+	if err != nil {
+		return api.Session{}, err
+	}
+	n.stop()
+	if <-n.ended; errors.Is(n.err, errUnstoppable) {
+		return api.Session{}, n.err
+	}
+	if kill.Cleanup {
+		s.sessions.forget(n)
+	}
+	return n.describe(), nil
+}

@@ -1,0 +1,181 @@
+// Package supervisor serves one user's sessions on a socket.
+//
+// A session's way from request to exit:
+//
+//	client.go     admits a connection and reads its request
+//	launch.go     resolves the policy, takes a sandbox and starts the command
+//	workspace.go  keeps a project's namespaces, and spare sandboxes (box.go)
+//	session.go    waits for the command, and is the one way to end it
+//	stream.go     carries its terminal to the client, and input back
+//	record.go     writes the exit record
+package supervisor
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"opencode-pty-supervisor/cgroup"
+	"opencode-pty-supervisor/internal/install"
+	"opencode-pty-supervisor/internal/peer"
+	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/state"
+	"opencode-pty-supervisor/internal/version"
+	"opencode-pty-supervisor/internal/watch"
+	"opencode-pty-supervisor/sandbox"
+)
+
+const (
+	// idleExit and retention say when a supervisor started on demand exits.
+	idleExit  = 15 * time.Minute
+	retention = 24 * time.Hour
+)
+
+// Config is how a supervisor is started.
+type Config struct {
+	Socket string
+	// Cgroup is a directory to work beneath; empty for the cgroup that we are in.
+	Cgroup string
+	// User, if set, is the user that root becomes before serving.
+	User          string
+	MaxSessions   int
+	Pin           peer.Pin
+	RequireLimits bool
+	// OnDemand makes the supervisor log to a file, and exit when idle.
+	OnDemand bool
+	// Ready is called once the socket is listening.
+	Ready func()
+}
+
+type supervisor struct {
+	Config
+	log      *slog.Logger
+	host     policy.Host
+	state    state.Dir
+	gate     *peer.Gate
+	resolver *policy.Resolver
+	runtime  *sandbox.Runtime
+	watcher  *watch.Watcher
+	limits   *limiter
+
+	clients    clients
+	sessions   sessions
+	workspaces workspaces
+
+	// ctx ends when the supervisor begins to shut down.
+	ctx  context.Context
+	quit context.CancelFunc
+	// background is the work that must finish before the process exits.
+	background sync.WaitGroup
+}
+
+// Run serves until ctx ends or a client asks for a shutdown. It then stops every
+// session, sends their exits, and leaves nothing behind.
+func Run(ctx context.Context, config Config) error {
+	s := &supervisor{Config: config}
+	s.ctx, s.quit = context.WithCancel(ctx)
+	defer s.quit()
+
+	// As root, if so started: the launcher may lie where the user cannot read.
+	launcher, err := install.Find(install.Launcher)
+	if err != nil {
+		return err
+	}
+	if s.runtime, err = sandbox.NewRuntime(launcher); err != nil {
+		return err
+	}
+	defer s.runtime.Close()
+	listener := inheritedListener()
+	if listener != nil {
+		s.Socket = listener.path
+	} else if err := checkVacant(s.Socket); err != nil {
+		return err
+	}
+	account, err := lookUpAccount(s.User)
+	if err != nil {
+		return err
+	}
+	if s.limits, err = openLimiter(s.ctx, s.Config, s.cgroupConfig(account)); err != nil {
+		return err
+	}
+	defer s.limits.close()
+	if err := account.become(s.Socket); err != nil {
+		return err
+	}
+
+	// As the user.
+	if s.host, err = policy.CurrentHost(); err != nil {
+		return err
+	}
+	s.state, s.resolver, s.gate = state.Dir(s.host.StateDir), policy.NewResolver(s.host), peer.NewGate(s.Pin)
+	if s.log, err = openLog(s.OnDemand, s.host.StateDir); err != nil {
+		return err
+	}
+	if s.watcher, err = watch.New(); err != nil {
+		return err
+	}
+	defer s.watcher.Close()
+	if listener == nil {
+		if listener, err = listen(s.ctx, s.Socket); err != nil {
+			return err
+		}
+	}
+	defer listener.release()
+	return s.serve(listener)
+}
+
+func (s *supervisor) cgroupConfig(account *account) cgroup.Config {
+	hash := sha256.Sum256([]byte(s.Socket))
+	return cgroup.Config{Base: s.Cgroup, Name: fmt.Sprintf("opty-%x", hash[:8]), Owner: account.owner()}
+}
+
+func (s *supervisor) serve(l *listener) error {
+	s.log.Info("listening", "socket", s.Socket, "version", version.Version, "unenforced", s.limits.unenforced())
+	s.background.Go(s.state.Sweep)
+	if s.OnDemand {
+		s.background.Go(s.quitWhenIdle)
+		// Without its socket, nobody could ever reach it again.
+		if err := s.watcher.NewSet(quitter(s.quit)).Add([]string{s.Socket}); err != nil {
+			return err
+		}
+	}
+	notifySystemd("READY=1")
+	s.Ready()
+
+	defer context.AfterFunc(s.ctx, l.close)()
+	err := l.accept(s.ctx, s.welcome)
+
+	s.quit()
+	notifySystemd("STOPPING=1")
+	s.sessions.stopAll()
+	s.clients.dismiss()
+	s.workspaces.closeAll()
+	s.background.Wait()
+	s.log.Info("stopped")
+	return err
+}
+
+func (s *supervisor) quitWhenIdle() {
+	for {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-time.After(idleExit):
+		}
+		if s.clients.idleFor(idleExit) && s.sessions.idleFor(retention) {
+			s.quit()
+		}
+	}
+}
+
+// A quitter ends the supervisor when a watched path is removed or replaced.
+type quitter func()
+
+func (q quitter) Replaced([]string)  { q() }
+func (quitter) Settled(string, bool) {}
+
+var errShuttingDown = errors.New("the supervisor is shutting down")
