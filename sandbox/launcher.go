@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -43,6 +44,9 @@ type Launcher struct {
 
 	stdio       Stdio
 	terminalErr error
+
+	open   sync.RWMutex
+	closed bool
 }
 
 // NewLauncher builds a sandbox whose command will be born in the cgroup at
@@ -148,6 +152,11 @@ func (l *Launcher) tell(o order) {
 
 // Renew applies guards again, or new ones. A Replace guard must be from the plan.
 func (l *Launcher) Renew(guards []Guard) error {
+	l.open.RLock()
+	defer l.open.RUnlock()
+	if l.closed {
+		return nil
+	}
 	_, err := l.workspace.call(order{Op: opRenew, Guards: guards}, l.process.pidfd)
 	return err
 }
@@ -159,6 +168,9 @@ func (l *Launcher) Proc() string { return fmt.Sprintf("/proc/%d/root/proc", l.pr
 // unless the kernel cannot end them in good time.
 func (l *Launcher) Close() {
 	l.process.kill()
+	l.open.Lock()
+	defer l.open.Unlock()
+	l.closed = true
 	l.closeStdio()
 	_ = l.process.pidfd.SetReadDeadline(time.Now().Add(answerTimeout))
 	_ = l.process.wait()

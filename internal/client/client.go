@@ -202,6 +202,12 @@ func (c *Conn) HangUp() {
 	_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
 }
 
+// Ended reports whether the supervisor has ended the connection.
+func (c *Conn) Ended() bool {
+	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(c.FD), Events: unix.POLLRDHUP}}, 0)
+	return n > 0
+}
+
 // Close ends the connection.
 func (c *Conn) Close() {
 	c.HangUp()

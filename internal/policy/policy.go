@@ -20,6 +20,8 @@ type Policy struct {
 	Project   string
 	ProjectID sandbox.FileID
 	Profile   string
+	// GitDir is the common git directory of the project, if it has one.
+	GitDir string
 
 	Memory, Pids Limit[int64]
 	CPUs         Limit[float64]
@@ -36,15 +38,16 @@ type Policy struct {
 	// Warnings are for whoever starts a session.
 	Warnings []string
 
-	entries   []api.PolicyEntry
-	host      Host
-	system    *system
-	probe     *probe
-	mounts    []sandbox.Mount
-	guards    []sandbox.Guard
-	nested    bool
-	tripwires []tripwire
-	env       environment
+	entries     []api.PolicyEntry
+	host        Host
+	system      *system
+	probe       *probe
+	mounts      []sandbox.Mount
+	guards      []sandbox.Guard
+	nested      bool
+	tripwires   []tripwire
+	unprotected []string
+	env         environment
 }
 
 // A Limit is zero if there is none.

@@ -87,6 +87,11 @@ func (b *builder) mountProject() error {
 		b.mount(kind, dir)
 		b.note("git", b.Display(dir), "the project's git directory")
 	}
+	if dir := b.gitDirOf(b.Project); dir != "" {
+		if _, shown := b.hostMountAt(commonDir(dir)); shown {
+			b.GitDir = commonDir(dir)
+		}
+	}
 	return nil
 }
 

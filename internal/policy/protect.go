@@ -64,8 +64,12 @@ func (b *builder) protect() error {
 		}
 	}
 	// Agents also read their settings on the way up from where they were started.
-	for dir := b.request.Dir; dir != b.Project && within(dir, b.Project); dir = filepath.Dir(dir) {
-		b.protectSettings(dir)
+	for _, dir := range append([]string{b.request.Dir}, b.request.AgentDirs...) {
+		for ; dir != "/"; dir = filepath.Dir(dir) {
+			if b.writable(dir) {
+				b.protectSettings(dir)
+			}
+		}
 	}
 	return nil
 }
@@ -113,6 +117,9 @@ func (b *builder) firstVisit(key string) bool {
 }
 
 func (b *builder) protectSettings(dir string) {
+	if !b.firstVisit("settings " + dir) {
+		return
+	}
 	for _, entry := range protectedPaths {
 		b.freeze(dir+"/"+entry.path, entry.reader+" runs what it names")
 	}
@@ -174,10 +181,26 @@ func (b *builder) guard(kind sandbox.GuardKind, path string) bool {
 	return true
 }
 
-func (b *builder) isUnprotected(path string) bool {
-	return slices.ContainsFunc(b.unprotected, func(pattern string) bool {
+// Protectable reports whether sessions could create path, and should not.
+func (p *Policy) Protectable(path string) bool { return p.writable(path) && !p.isUnprotected(path) }
+
+// GuardsFor returns the guards that freeze a path which has appeared since the
+// policy was resolved. Its directory has no symlink in it.
+func (p *Policy) GuardsFor(path string) (guards []sandbox.Guard) {
+	if !p.Protectable(path) {
+		return nil
+	}
+	tree, _ := p.hostMountAt(path)
+	for kind := sandbox.Freeze; path != tree.Path; kind, path = sandbox.Pin, filepath.Dir(path) {
+		guards = slices.Insert(guards, 0, sandbox.Guard{Kind: kind, Path: path, ID: lstat(path).id})
+	}
+	return guards
+}
+
+func (p *Policy) isUnprotected(path string) bool {
+	return slices.ContainsFunc(p.unprotected, func(pattern string) bool {
 		for dir := path; dir != "/"; dir = filepath.Dir(dir) {
-			if ok, _ := filepath.Match(b.inProject(pattern), dir); ok {
+			if ok, _ := filepath.Match(p.inProject(pattern), dir); ok {
 				return true
 			}
 		}
@@ -185,11 +208,11 @@ func (b *builder) isUnprotected(path string) bool {
 	})
 }
 
-func (b *builder) inProject(pattern string) string {
+func (p *Policy) inProject(pattern string) string {
 	if filepath.IsAbs(pattern) {
 		return pattern
 	}
-	return filepath.Join(escapeGlob(b.Project), pattern)
+	return filepath.Join(escapeGlob(p.Project), pattern)
 }
 
 // hide covers the files that the user chose, and other projects' private homes.

@@ -28,6 +28,8 @@ type Request struct {
 	Flags       api.Flags
 	// Environ is the caller's environment.
 	Environ []string
+	// AgentDirs are where agents are at work, which read settings from there upwards.
+	AgentDirs []string
 }
 
 // A Resolver makes policies, and remembers them for as long as the files that
@@ -53,7 +55,7 @@ func (r *Resolver) Resolve(request Request) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	key := fmt.Sprint(request.Dir, "\x00", request.DirReadOnly, string(flags), request.Flags.Project, "\x00", request.Environ)
+	key := fmt.Sprint(request.Dir, "\x00", request.DirReadOnly, string(flags), request.Flags.Project, "\x00", request.Environ, "\x00", request.AgentDirs)
 
 	r.mu.Lock()
 	if r.system == nil || lstat("/etc") != r.system.probe.seen["/etc"] {

@@ -27,7 +27,6 @@ var builtinProfiles = map[string]config.Layer{
 // settings are the merged layers, as far as later steps still need them.
 type settings struct {
 	ro, rw, hidden []sourced
-	unprotected    []string
 	gitReadOnly    bool
 }
 

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -73,17 +74,29 @@ func (b *box) isBuilt() bool {
 	}
 }
 
-// Replaced puts back the guards that the kernel dropped. A session whose
-// protection cannot be restored is stopped.
+// Replaced puts back the guards that the kernel dropped.
 func (b *box) Replaced(paths []string) {
 	b.mu.Lock()
 	guards := slices.DeleteFunc(slices.Clone(b.guards), func(g sandbox.Guard) bool { return !slices.Contains(paths, g.Path) })
 	b.mu.Unlock()
-	b.renew(guards)
+	b.mustHold(b.launcher.Renew(guards))
 }
 
-func (b *box) renew(guards []sandbox.Guard) {
-	err := b.launcher.Renew(guards)
+// extend adds guards to a running session.
+func (b *box) extend(guards []sandbox.Guard) {
+	b.mu.Lock()
+	guards = slices.DeleteFunc(guards, func(g sandbox.Guard) bool {
+		return slices.ContainsFunc(b.guards, func(old sandbox.Guard) bool { return old.Path == g.Path })
+	})
+	b.guards = append(b.guards, guards...)
+	b.mu.Unlock()
+	if len(guards) > 0 {
+		b.mustHold(errors.Join(b.watched.Add(guardedPaths(guards)), b.launcher.Renew(guards)))
+	}
+}
+
+// mustHold stops a session that is without one of its protections.
+func (b *box) mustHold(err error) {
 	if s := b.session.Load(); err != nil && s != nil {
 		s.notify(fmt.Sprintf("stopped, because a protection could not be restored: %v", err))
 		s.stop()
@@ -93,7 +106,7 @@ func (b *box) renew(guards []sandbox.Guard) {
 // Settled reports what a session may have done while a guard was off.
 func (b *box) Settled(path string, written bool) {
 	s := b.session.Load()
-	if s == nil || s.workspace.supervisor.isStandIn(path) {
+	if s == nil || s.workspace.supervisor.standIns.Has(path) {
 		return
 	}
 	b.mu.Lock()

@@ -34,6 +34,8 @@ type order struct {
 	held bool
 	// quiet says that the client cannot show notices before the exit.
 	quiet bool
+	// owner is set for a tool's session.
+	owner *owner
 }
 
 // launch starts a session. It returns the notices for the client even with an
@@ -46,6 +48,8 @@ func (s *supervisor) launch(o order) (*session, []string, error) {
 	if err := s.sessions.reserve(s.MaxSessions); err != nil {
 		return nil, nil, err
 	}
+	s.launching.RLock()
+	defer s.launching.RUnlock()
 	var notices []string
 	for attempt := 1; ; attempt++ {
 		n := &session{order: o}
@@ -207,5 +211,5 @@ func locate(dir *os.File) (p place, err error) {
 }
 
 func (s *supervisor) resolve(dir place, flags api.Flags, environ []string) (*policy.Policy, error) {
-	return s.resolver.Resolve(policy.Request{Dir: dir.path, DirReadOnly: dir.readOnly, Flags: flags, Environ: environ})
+	return s.resolver.Resolve(policy.Request{Dir: dir.path, DirReadOnly: dir.readOnly, Flags: flags, Environ: environ, AgentDirs: s.hosts.dirs()})
 }

@@ -31,6 +31,9 @@ var operations = map[string]operation{
 	api.OpPolicy:   onProject((*supervisor).describePolicy),
 	api.OpExplain:  onProject((*supervisor).explain),
 	api.OpClean:    onProject((*supervisor).clean),
+	api.OpHost:     streaming((*supervisor).serveHost),
+	api.OpTool:     streaming((*supervisor).serveTool),
+	api.OpForget:   onSessions((*supervisor).forget),
 	api.OpShutdown: (*supervisor).shutdown,
 }
 
@@ -110,5 +113,3 @@ func (s *supervisor) shutdown(c *client, _ []byte) error {
 	s.quit()
 	return err
 }
-
-func (s *supervisor) isStandIn(string) bool { return false }

@@ -69,7 +69,7 @@ func classify(status unix.WaitStatus) (result wire.Result, code, value int) {
 
 // warnings are the notices about files that the host may execute.
 func (n *session) warnings() []string {
-	for _, notice := range n.policy.Tripped(n.workspace.supervisor.isStandIn) {
+	for _, notice := range n.policy.Tripped(n.workspace.supervisor.standIns.Has) {
 		n.notify(notice)
 	}
 	n.mu.Lock()

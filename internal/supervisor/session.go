@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"opencode-pty-supervisor/internal/console"
@@ -43,6 +44,11 @@ type session struct {
 	busy        bool
 	stdio       sandbox.Stdio
 	console     *console.Console // nil with pipes
+
+	// counted says, under the hosts' lock, that it fills a slot of its owner.
+	counted bool
+	// unwanted says that its owner is having it forgotten.
+	unwanted atomic.Bool
 
 	// ended is closed once the processes are gone, and exit or err is set.
 	ended   chan struct{}

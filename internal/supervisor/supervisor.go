@@ -23,6 +23,7 @@ import (
 	"opencode-pty-supervisor/internal/install"
 	"opencode-pty-supervisor/internal/peer"
 	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/standin"
 	"opencode-pty-supervisor/internal/state"
 	"opencode-pty-supervisor/internal/version"
 	"opencode-pty-supervisor/internal/watch"
@@ -56,6 +57,7 @@ type supervisor struct {
 	log      *slog.Logger
 	host     policy.Host
 	state    state.Dir
+	standIns standin.Keeper
 	gate     *peer.Gate
 	resolver *policy.Resolver
 	runtime  *sandbox.Runtime
@@ -65,6 +67,9 @@ type supervisor struct {
 	clients    clients
 	sessions   sessions
 	workspaces workspaces
+	hosts      hosts
+	// launching is shared from resolving a policy until its session is in the table.
+	launching sync.RWMutex
 
 	// ctx ends when the supervisor begins to shut down.
 	ctx  context.Context
@@ -112,6 +117,8 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	s.state, s.resolver, s.gate = state.Dir(s.host.StateDir), policy.NewResolver(s.host), peer.NewGate(s.Pin)
+	s.standIns = standin.Keeper(s.host.StateDir + "/stand-ins")
+	s.standIns.Sweep()
 	if s.log, err = openLog(s.OnDemand, s.host.StateDir); err != nil {
 		return err
 	}
