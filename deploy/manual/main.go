@@ -1,0 +1,49 @@
+// Command manual writes opty's man pages and shell completions into a share
+// directory. It is apart from opty, which would otherwise link a Markdown parser.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/cobra/doc"
+
+	"opencode-pty-supervisor/internal/cli"
+)
+
+func main() {
+	if len(os.Args) != 2 {
+		fmt.Fprintln(os.Stderr, "usage: manual SHARE_DIR")
+		os.Exit(2)
+	}
+	if err := write(os.Args[1]); err != nil {
+		fmt.Fprintln(os.Stderr, "manual:", err)
+		os.Exit(1)
+	}
+}
+
+func write(share string) error {
+	man, bash, zsh, fish := share+"/man/man1", share+"/bash-completion/completions", share+"/zsh/site-functions", share+"/fish/vendor_completions.d"
+	for _, dir := range []string{man, bash, zsh, fish} {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	root := cli.Root()
+	disableFooters(root)
+	return errors.Join(
+		doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "opty", Manual: "opty manual"}, man),
+		root.GenBashCompletionFileV2(bash+"/opty", true),
+		root.GenZshCompletionFile(zsh+"/_opty"),
+		root.GenFishCompletionFile(fish+"/opty.fish", true),
+	)
+}
+
+func disableFooters(c *cobra.Command) {
+	c.DisableAutoGenTag = true
+	for _, sub := range c.Commands() {
+		disableFooters(sub)
+	}
+}
