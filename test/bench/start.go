@@ -1,0 +1,129 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"opencode-pty-supervisor/internal/client"
+	"opencode-pty-supervisor/wire"
+)
+
+const (
+	apart = 20 * time.Millisecond
+	noOp  = "/bin/true"
+)
+
+// systemDirs are what the other sandboxes get read-only, if they exist.
+var systemDirs = []string{"/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64"}
+
+func (w *world) bubblewrap() trial {
+	argv := []string{"bwrap", "--unshare-all"}
+	for _, dir := range systemDirs {
+		if target, err := os.Readlink(dir); err == nil {
+			argv = append(argv, "--symlink", target, dir)
+		} else if _, err := os.Stat(dir); err == nil {
+			argv = append(argv, "--ro-bind", dir, dir)
+		}
+	}
+	return w.timed(append(argv, "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", w.project, w.project, noOp)...)
+}
+
+// versusBubblewrap fills in a row's figures.
+func (w *world) versusBubblewrap(r row, rounds int, subject, baseline block) ([]row, error) {
+	if err := need("bwrap"); err != nil {
+		return nil, err
+	}
+	m, err := w.interleave(rounds, subject, baseline)
+	if err != nil {
+		return nil, err
+	}
+	r.unit, r.figure, r.against, r.baseline = "ms", m[0], "bubblewrap", m[1]
+	return []row{r}, nil
+}
+
+func runApart(w *world) ([]row, error) {
+	return w.versusBubblewrap(row{measure: "`opty run -- /bin/true`, 20 ms apart", atMost: 0.7}, 20,
+		series(10, apart, w.timed(w.opty("run", "--", noOp)...)), series(10, apart, w.bubblewrap()))
+}
+
+// runBackToBack takes the mean of a burst as one sample. A median of single runs
+// would hide those that wait for a spare.
+func runBackToBack(w *world) ([]row, error) {
+	burst := func(t trial) block {
+		return single(func() (mean float64, _ error) {
+			samples, err := series(40, 0, t)()
+			for _, sample := range samples {
+				mean += sample / float64(len(samples))
+			}
+			return mean, err
+		})
+	}
+	return w.versusBubblewrap(row{measure: "`opty run -- /bin/true`, back to back", atMost: 1}, 11,
+		burst(w.timed(w.opty("run", "--", noOp)...)), burst(w.bubblewrap()))
+}
+
+func firstCommand(w *world) ([]row, error) {
+	inNewProject := func() (_ float64, err error) {
+		cmd := w.command(w.opty("run", "--", noOp)...)
+		if cmd.Dir, err = w.newProject(); err != nil {
+			return 0, err
+		}
+		time.Sleep(apart)
+		return w.clock(cmd)
+	}
+	return w.versusBubblewrap(row{measure: "first command in a new project", atMost: 3}, 10,
+		series(5, apart, inNewProject), series(5, apart, w.bubblewrap()))
+}
+
+func startToExit(w *world) ([]row, error) {
+	onSocket := func() (float64, error) { return w.startOnSocket(func([]byte) error { return nil }, noOp) }
+	m, err := w.interleave(20, series(10, apart, onSocket), series(10, apart, forkAndExec))
+	if err != nil {
+		return nil, err
+	}
+	return []row{{measure: "Start to Exit on the socket", unit: "ms", figure: m[0], against: "fork and exec", baseline: m[1], atMost: 2}}, nil
+}
+
+// startOnSocket returns the time from sending Start to having read Exit.
+func (w *world) startOnSocket(show func([]byte) error, argv ...string) (float64, error) {
+	dir, err := client.OpenDir(w.project)
+	if err != nil {
+		return 0, err
+	}
+	defer dir.Close()
+	var stat syscall.Stat_t
+	if err := syscall.Fstat(int(dir.Fd()), &stat); err != nil {
+		return 0, err
+	}
+	payload, err := wire.Start{Device: stat.Dev, Inode: stat.Ino, Argv: argv}.MarshalBinary()
+	if err != nil {
+		return 0, err
+	}
+	conn, err := w.dial()
+	if err != nil {
+		return 0, err
+	}
+	defer conn.Close()
+
+	start := time.Now()
+	if err := conn.Send(wire.TypeStart, payload, dir); err != nil {
+		return 0, err
+	}
+	exit, err := conn.Stream(show)
+	elapsed := millisecondsSince(start)
+	if err == nil && exit.Status() != 0 {
+		err = fmt.Errorf("%s gave status %d", argv[0], exit.Status())
+	}
+	return elapsed, err
+}
+
+func forkAndExec() (float64, error) {
+	start := time.Now()
+	pid, err := syscall.ForkExec(noOp, []string{noOp}, &syscall.ProcAttr{Files: []uintptr{0, 1, 2}})
+	if err == nil {
+		_, err = syscall.Wait4(pid, nil, 0, nil)
+	}
+	return millisecondsSince(start), err
+}
