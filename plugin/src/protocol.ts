@@ -1,0 +1,26 @@
+// The supervisor's replies, as internal/api defines them.
+import { array, boolean, object, type output, string } from "zod"
+
+export const Hosted = object({
+  host: string(),
+  project: string(),
+  notices: array(string()).default([]),
+  opencodeShell: boolean(),
+  mainProcessOnly: boolean().default(false),
+})
+export type Hosted = output<typeof Hosted>
+
+export const Policy = object({ opencodeShell: boolean() })
+
+export const ExitNotice = object({ owner: string(), description: string(), text: string() })
+export type ExitNotice = output<typeof ExitNotice>
+
+const Ask = object({ shell: array(string()).min(1), externalDirectory: string().optional() })
+export type Ask = output<typeof Ask>
+export const Asked = object({ ask: Ask })
+
+const Result = object({ text: string() }).loose()
+export type Result = output<typeof Result>
+export const Answered = object({ result: Result })
+
+export const Done = object({})

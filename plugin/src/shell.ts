@@ -1,0 +1,71 @@
+// Routes the host's built-in shell through `opty run`.
+import { randomUUID } from "node:crypto"
+import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs"
+import { dirname, join } from "node:path"
+import { type Link, requestAbout } from "./link.ts"
+import { readablePaths, scratchDirectory, shimDirectory } from "./paths.ts"
+import { program } from "./programs.ts"
+import { Policy } from "./protocol.ts"
+import { socketPath } from "./socket.ts"
+
+// By these, programs know that an agent runs them.
+const HOST_MARKERS = ["AGENT", "OPENCODE", "OPENCODE_TERMINAL"]
+
+/** Says whether the user wants the shell in the sandbox. Only a supervisor's word counts as no. */
+export async function isRouted(link: Link): Promise<boolean> {
+  try {
+    return (await link.live()).opencodeShell
+  } catch {
+    // The setting also holds where there can be no project, as in the home itself.
+    return settingElsewhere().catch(() => true)
+  }
+}
+
+async function settingElsewhere(): Promise<boolean> {
+  const { reply, relay } = await requestAbout(socketPath(), scratchDirectory(), "policy", {}, Policy)
+  await relay.close()
+  return reply.opencodeShell
+}
+
+/** Returns the variables that aim the shim at the host's workspace. Throws if the command could not be sandboxed. */
+export async function shimVariables(link: Link): Promise<Record<string, string>> {
+  const { project, socket, mainProcessOnly } = await link.live()
+  if (mainProcessOnly) {
+    throw new Error(
+      "opty: the supervisor serves only OpenCode's main process, so the shell tool cannot be sandboxed. Use pty_spawn; " +
+        "or, to run the shell tool unsandboxed, set `shell = false` under [opencode] in opty's config.toml and restart OpenCode",
+    )
+  }
+  program("opty")
+  const flags = [
+    ...["--no-tty", "--project", project, "--workdir", "."],
+    ...readablePaths(link.host.outputs).flatMap((path) => ["--ro", path]),
+    ...HOST_MARKERS.flatMap((name) => ["--env", name]),
+  ]
+  return { OPTY_SOCKET: socket, OPTY_RUN_FLAGS: flags.map(quote).join(" ") }
+}
+
+/**
+ * Writes a script that runs `shell` in the sandbox, and returns its path. That ends with the shell's own path, since
+ * the hosts choose their arguments, their parser and what they tell the model by a shell's name.
+ */
+export function installShim(shell: string): string {
+  const real = shell.startsWith(`${shimDirectory()}/`) ? shell.slice(shimDirectory().length) : shell
+  const path = join(shimDirectory(), join("/", real))
+  const script = `#!/bin/sh
+# Written by opty's OpenCode plugin.
+set -- ${quote(real)} "$@"
+eval "set -- $OPTY_RUN_FLAGS -- \\"\\$@\\""
+exec ${quote(program("opty"))} run "$@"
+`
+  if (existsSync(path) && readFileSync(path, "utf8") === script) return path
+  const draft = `${path}.${randomUUID()}`
+  mkdirSync(dirname(path), { recursive: true, mode: 0o700 })
+  writeFileSync(draft, script, { mode: 0o700 })
+  renameSync(draft, path)
+  return path
+}
+
+function quote(word: string): string {
+  return `'${word.replaceAll("'", "'\\''")}'`
+}
