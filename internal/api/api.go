@@ -95,6 +95,8 @@ type Launch struct {
 	Title     string `json:"title,omitempty"`
 	// Owner labels the session in listings.
 	Owner string `json:"owner,omitempty"`
+	// Host is the token of an agent, with which the session then ends.
+	Host string `json:"host,omitempty"`
 	// Pipes replaces the terminal, which is otherwise Cols by Rows.
 	Pipes       bool   `json:"pipes,omitempty"`
 	MergeStderr bool   `json:"mergeStderr,omitempty"`

@@ -41,6 +41,8 @@ if opty failed; 126 if it cannot be executed; 127 if it was not found.`,
 		},
 	}
 	flags.register(c)
+	c.Flags().StringVar(&flags.Host, "host", "", "end with the agent that registered as `TOKEN`")
+	_ = c.Flags().MarkHidden("host") // the plugin's
 	return c
 }
 

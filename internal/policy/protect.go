@@ -55,6 +55,7 @@ const (
 
 func (b *builder) protect() error {
 	b.freeze(b.host.ConfigFile, "it is opty's own config")
+	b.freeze(b.configHome()+"/opencode", "it is OpenCode's own config, with opty's plugin")
 	for _, m := range slices.Clone(b.mounts) {
 		if m.Kind != sandbox.Writable || !b.probe.lstat(m.Path).isDir() {
 			continue

@@ -15,6 +15,10 @@ import (
 	"opencode-pty-supervisor/internal/tools"
 )
 
+// shellOwner owns what a host runs other than through the tools. JSON cannot
+// spell it, so no client can claim it.
+const shellOwner = "\xff"
+
 var errNoHost = errors.New("this agent is not registered with the supervisor, which may have restarted")
 
 // A host is an agent's process. Its connection is the lifeline of its sessions.
@@ -115,7 +119,9 @@ func (s *supervisor) forget(_ context.Context, forget api.Forget) (api.None, err
 
 // dismiss ends and forgets the sessions of the owners that match.
 func (s *supervisor) dismiss(match func(*owner) bool) {
+	s.launching.Lock() // a launch after this sees that its owner is gone
 	owned := s.sessionsOf(match)
+	s.launching.Unlock()
 	for _, n := range owned {
 		n.stop()
 	}
@@ -174,8 +180,8 @@ func (s *supervisor) settleSlot(o *owner, n *session) {
 	}
 	n.counted = true
 	for _, q := range o.quotas() {
-		all := s.sessionsOf(q.covers)
-		ended := slices.DeleteFunc(slices.Clone(all), func(other *session) bool { return other == n || !other.counted || !other.hasEnded() })
+		all := slices.DeleteFunc(s.sessionsOf(q.covers), func(other *session) bool { return !other.counted })
+		ended := slices.DeleteFunc(slices.Clone(all), func(other *session) bool { return other == n || !other.hasEnded() })
 		for _, oldest := range ended[:min(max(len(all)-q.limit, 0), len(ended))] {
 			s.sessions.forget(oldest)
 		}

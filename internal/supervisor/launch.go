@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -34,7 +35,7 @@ type order struct {
 	held bool
 	// quiet says that the client cannot show notices before the exit.
 	quiet bool
-	// owner is set for a tool's session.
+	// owner is set for an agent's session, which ends with it.
 	owner *owner
 }
 
@@ -45,11 +46,14 @@ func (s *supervisor) launch(o order) (*session, []string, error) {
 	if err := validate(o.Launch); err != nil {
 		return nil, nil, err
 	}
+	s.launching.RLock()
+	defer s.launching.RUnlock()
+	if o.owner != nil && o.owner.ctx.Err() != nil {
+		return nil, nil, context.Cause(o.owner.ctx)
+	}
 	if err := s.sessions.reserve(s.MaxSessions); err != nil {
 		return nil, nil, err
 	}
-	s.launching.RLock()
-	defer s.launching.RUnlock()
 	var notices []string
 	for attempt := 1; ; attempt++ {
 		n := &session{order: o}

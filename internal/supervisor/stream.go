@@ -61,7 +61,13 @@ func (s *supervisor) launchFor(c *client, launch *api.Launch, held bool) (*sessi
 	if err != nil {
 		return nil, err
 	}
-	n, notices, err := s.launch(order{Launch: launch, client: c, dir: dir, held: held})
+	o := order{Launch: launch, client: c, dir: dir, held: held}
+	if launch.Host != "" {
+		if o.owner, err = s.hosts.owner(launch.Host, shellOwner); err != nil {
+			return nil, err
+		}
+	}
+	n, notices, err := s.launch(o)
 	if status := execStatus(err); status != 0 {
 		s.logUnexecuted(c, err)
 		return nil, c.reply(api.Started{ExecStatus: status, Notices: printableAll(append(notices, err.Error()))})

@@ -80,8 +80,7 @@ func (t toolCall) spawn(spawn tools.Spawn) (api.ToolResult, error) {
 		return api.ToolResult{}, tools.ErrLimit
 	case err != nil:
 		return api.ToolResult{}, err
-	case t.owner.ctx.Err() != nil: // too late for whoever dismissed the others
-		t.dismiss(func(o *owner) bool { return o == t.owner })
+	case t.owner.ctx.Err() != nil: // it is being dismissed with the others
 		return api.ToolResult{}, context.Cause(t.owner.ctx)
 	}
 	if spawn.NotifyOnExit {
