@@ -41,7 +41,9 @@ func TestLaterGrantOpensAPortOnACachedAddress(t *testing.T) {
 	f := newFixture(t, map[string][]string{"a.test": {publicAddress}})
 	f.allow("a.test")
 	address := f.standIn("a.test", 22)
-	wantRefused(t, f.inside, address)
+	wantReset(t, f.inside, address)
+	f.wantDenial("a.test", 22, "--allow a.test:22")
+	f.wantOutside(nil, nil)
 
 	revoke := f.allow("a.test:22")
 	wantEcho(t, connect(t, f.inside, address))

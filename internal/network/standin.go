@@ -16,6 +16,9 @@ import (
 // maxStandInListeners bounds the descriptors that lookups under a wildcard cost.
 const maxStandInListeners = 512
 
+// sshPort is what git wants next, once the user has allowed a name without a port.
+const sshPort = 22
+
 // standInRange stays clear of the low addresses that people pick by hand.
 var standInRange = netip.MustParsePrefix("127.64.0.0/10")
 
@@ -26,7 +29,10 @@ type standIn struct {
 	name      string
 	addr      netip.Addr
 	listeners map[uint16]net.Listener
-	lastUsed  time.Time
+	// sshTrap takes connections to sshPort while that is not allowed, so that they
+	// can be recorded. The kernel refuses those to other ports without telling us.
+	sshTrap  net.Listener
+	lastUsed time.Time
 }
 
 func (g *Gateway) isAllowed(name string) bool {
@@ -52,6 +58,8 @@ func (g *Gateway) standInFor(name string) (netip.Addr, error) {
 	err := g.listenFor(s)
 	if len(s.listeners) == 0 {
 		g.dropStandIn(s)
+	} else if s.sshTrap == nil && s.listeners[sshPort] == nil && s.listeners[defaultPorts[0]] != nil {
+		g.trapSSH(s)
 	}
 	return s.addr, err
 }
@@ -99,6 +107,9 @@ func (g *Gateway) listenFor(s *standIn) error {
 
 func (g *Gateway) listenOn(s *standIn, port uint16) error {
 	g.makeRoomFor(s)
+	if port == sshPort {
+		s.closeTrap()
+	}
 	// With SO_REUSEPORT, a server that sets it too can still bind 0.0.0.0.
 	listener, err := g.socket.listen(netip.AddrPortFrom(s.addr, port), unix.SO_REUSEADDR, unix.SO_REUSEPORT)
 	if err != nil {
@@ -112,6 +123,32 @@ func (g *Gateway) listenOn(s *standIn, port uint16) error {
 		handle:   func(ctx context.Context, l *link) { g.relayUpstream(ctx, l, e) },
 	})
 	return nil
+}
+
+// trapSSH only improves a message, so it may fail.
+func (g *Gateway) trapSSH(s *standIn) {
+	g.makeRoomFor(s)
+	listener, err := g.socket.listen(netip.AddrPortFrom(s.addr, sshPort), unix.SO_REUSEADDR, unix.SO_REUSEPORT)
+	if err != nil {
+		return
+	}
+	s.sshTrap = listener
+	e := endpoint{s.name, sshPort}
+	g.serve(listener, service{
+		endpoint: e,
+		covered:  func(policy) bool { return true },
+		handle: func(_ context.Context, l *link) {
+			g.denials.record(e, refusal(fmt.Sprintf("the host is allowed, but not this port; use --allow %s:%d", e.name, e.port)))
+			reset(l.conn)
+		},
+	})
+}
+
+func (s *standIn) closeTrap() {
+	if s.sshTrap != nil {
+		_ = s.sshTrap.Close()
+		s.sshTrap = nil
+	}
 }
 
 func explainStandIn(port uint16, err error) refusal {
@@ -128,6 +165,9 @@ func (g *Gateway) makeRoomFor(s *standIn) {
 	listeners := 0
 	for _, other := range g.standIns {
 		listeners += len(other.listeners)
+		if other.sshTrap != nil {
+			listeners++
+		}
 		if other != s && (oldest == nil || other.lastUsed.Before(oldest.lastUsed)) {
 			oldest = other
 		}
@@ -161,5 +201,6 @@ func (g *Gateway) pruneStandIns() {
 
 func (g *Gateway) dropStandIn(s *standIn) {
 	closeAll(slices.Collect(maps.Values(s.listeners)))
+	s.closeTrap()
 	delete(g.standIns, s.name)
 }
