@@ -1,49 +1,68 @@
 package policy
 
 import (
-	"cmp"
+	"fmt"
+	"hash/fnv"
 	"path/filepath"
-	"strings"
 )
 
-// overlaidCaches are relative to the home. Their tools cannot read from a second,
-// read-only cache, so each project lays its own changes over the host's.
-var overlaidCaches = []struct{ name, path string }{
-	{"npm", ".npm/_cacache"},
-	{"pnpm", ".local/share/pnpm/store"},
-	{"yarn", ".cache/yarn"},
-	{"yarn-berry", ".yarn/berry/cache"},
-	{"bun", ".bun/install/cache"},
-	{"cargo-registry", ".cargo/registry"},
-	{"cargo-git", ".cargo/git/db"},
-	{"pip", ".cache/pip"},
-	{"uv", ".cache/uv"},
-	{"maven", ".m2/repository"},
-	{"gradle", ".gradle/caches/modules-2"},
+// caches are those that each project lays its own changes over.
+var caches = []struct {
+	name string
+	// The cache is dir/leaf in the home. On the host, variable can move dir: never
+	// the leaf, or a variable could have any directory shown.
+	variable, dir, leaf string
+}{
+	{"npm", "npm_config_cache", ".npm", "_cacache"},
+	{"pnpm", "XDG_DATA_HOME", ".local/share", "pnpm/store"},
+	{"pnpm-metadata", "XDG_CACHE_HOME", ".cache", "pnpm"},
+	{"yarn", "XDG_CACHE_HOME", ".cache", "yarn"},
+	{"yarn-berry", "", ".yarn", "berry/cache"},
+	{"corepack", "XDG_CACHE_HOME", ".cache", "node/corepack"},
+	{"node-gyp", "XDG_CACHE_HOME", ".cache", "node-gyp"},
+	{"playwright", "XDG_CACHE_HOME", ".cache", "ms-playwright"},
+	{"bun", "", ".bun", "install/cache"},
+	{"cargo-registry", "CARGO_HOME", ".cargo", "registry"},
+	{"cargo-git", "CARGO_HOME", ".cargo", "git/db"},
+	{"pip", "XDG_CACHE_HOME", ".cache", "pip"},
+	{"uv", "XDG_CACHE_HOME", ".cache", "uv"},
+	{"maven", "", ".m2", "repository"},
+	{"gradle", "", ".gradle", "caches/modules-2"},
+	{"gradle-wrapper", "", ".gradle", "wrapper/dists"},
 }
-
-// hostGoModules is where sessions find the host's module cache, as a proxy.
-const hostGoModules = ".cache/opty/go-modules"
 
 func (b *builder) mountCaches() {
-	for _, cache := range overlaidCaches {
-		path := b.host.Home + "/" + cache.path
-		if r, ok := b.homeSource(path); ok && r.node.isDir() {
-			b.Caches = append(b.Caches, Cache{Name: cache.name, Source: r.real, Path: path})
-			b.note("cache", b.Display(path), "the host's, with this project's changes kept apart")
-		}
+	for _, cache := range caches {
+		b.shareCache(cache.name, b.hostDir(cache.variable, cache.dir)+"/"+cache.leaf, cache.dir+"/"+cache.leaf)
 	}
-	b.shareGoModules()
 }
 
-func (b *builder) shareGoModules() {
-	gopath, _, _ := strings.Cut(cmp.Or(lookupEnv(b.request.Environ, "GOPATH"), b.host.Home+"/go"), ":")
-	r := b.probe.follow(filepath.Join(cmp.Or(lookupEnv(b.request.Environ, "GOMODCACHE"), gopath+"/pkg/mod"), "cache/download"))
-	path := b.host.Home + "/" + hostGoModules
-	if !r.node.isDir() || b.plantedLink(r) != "" || b.showsAt(path) {
-		return
+// hostDir returns the directory that a variable names, or else the one in the home.
+func (b *builder) hostDir(variable, inHome string) string {
+	if dir := b.getenv(variable); filepath.IsAbs(dir) {
+		return dir
 	}
-	b.mounts = append(b.mounts, readOnlyAt(path, r))
-	b.env.added = append(b.env.added, "GOPROXY=file://"+path+","+cmp.Or(lookupEnv(b.request.Environ, "GOPROXY"), "direct"))
-	b.note("cache", b.Display(r.real), "the host's Go modules, read-only, through GOPROXY")
+	return b.host.Home + "/" + inHome
+}
+
+// shareCache shows the host's source at a path relative to the private home.
+func (b *builder) shareCache(name, source, inHome string) {
+	r, path := b.probe.follow(source), b.host.Home+"/"+inHome
+	if r.node.isDir() && b.usersOwn(r) && b.tooWide(r.real) == "" && !b.showsAt(path) {
+		b.overlay(name, r.real, path)
+	}
+}
+
+func (b *builder) overlay(name, source, path string) {
+	if source != path { // a workspace has one overlay of each name
+		name += "-" + digest(source)
+	}
+	b.Caches = append(b.Caches, Cache{Name: name, Source: source, Path: path})
+	b.note("cache", b.Display(source), "the host's, with this project's changes kept apart")
+}
+
+func digest(text string) string {
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(text))
+	return fmt.Sprintf("%08x", hash.Sum32())
 }

@@ -12,28 +12,31 @@ import (
 
 // personalVariables are passed from a person's shell. A * ends a prefix.
 var personalVariables = []string{
-	"PATH", "SHELL", "LANG", "LANGUAGE", "LC_*", "TZ", "LOCALE_ARCHIVE",
+	"SHELL", "LANG", "LANGUAGE", "LC_*", "TZ", "LOCALE_ARCHIVE",
 	"TERM", "COLORTERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "NO_COLOR", "FORCE_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "LS_COLORS",
 }
 
 // toolchainVariables are passed to every session whose caller sends them. None
 // is a place for credentials.
-var toolchainVariables = []string{
-	"GOROOT", "GOFLAGS", "GOTOOLCHAIN", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOSUMDB", "GOOS", "GOARCH", "CGO_ENABLED",
+var toolchainVariables = slices.Concat(goVariables, []string{
 	"CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "PKG_CONFIG_PATH",
-	"RUSTUP_TOOLCHAIN", "RUSTUP_HOME", "RUSTFLAGS", "JAVA_HOME", "VIRTUAL_ENV", "PYENV_ROOT", "PYENV_VERSION",
-	"NVM_DIR", "NVM_BIN", "FNM_DIR", "VOLTA_HOME", "BUN_INSTALL", "SDKMAN_DIR", "ASDF_DIR", "ASDF_DATA_DIR", "NIX_PROFILES",
-	"SSL_CERT_FILE", "SSL_CERT_DIR", "NIX_SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT",
-}
+	"RUSTUP_TOOLCHAIN", "RUSTUP_AUTO_INSTALL", "RUSTFLAGS", "RUST_BACKTRACE", "CARGO_NET_OFFLINE",
+	"PYENV_VERSION", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "PIP_DISABLE_PIP_VERSION_CHECK", "NIX_PROFILES",
+})
 
-// selectsToolchains are the only variables that a policy depends on.
-var selectsToolchains = []string{"PATH", "GOPATH", "GOMODCACHE", "GOPROXY"}
+// selectsToolchains are the only ones that a policy depends on.
+var selectsToolchains = slices.Concat(readPlaces, writtenPlaces, certificateFiles, registryVariables, []string{
+	"PATH", "GOENV", "GOPROXY", "GOSUMDB", "XDG_CACHE_HOME", "XDG_DATA_HOME",
+	"NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "PIP_CONFIG_FILE",
+})
 
 // environment is what a policy adds to a session's variables.
 type environment struct {
-	// usablePath is the entries of the caller's PATH that sessions can see.
-	usablePath []string
-	// added are NAME=VALUE settings that toolchains need.
+	// path is the caller's PATH, and usablePath the entries that sessions can see.
+	path, usablePath []string
+	// installs says that some tool installs beneath ownPrefix.
+	installs bool
+	// added are NAME=VALUE settings that toolchains need. The later one wins.
 	added []string
 	// gitOverrides are git settings that must be false.
 	gitOverrides []string
@@ -53,13 +56,16 @@ func (p *Policy) Env(launch *api.Launch) ([]string, error) {
 	}
 	if len(launch.Environ) > 0 {
 		if launch.FixedEnv {
-			set("PATH=" + p.fixedPath())
+			set("PATH=" + p.withInstalls(p.fixedPath()))
 		} else {
+			if len(p.env.path) > 0 {
+				set("PATH=" + p.withInstalls(p.env.path))
+			}
 			set(filterEnv(launch.Environ, personalVariables)...)
 			set("USER="+p.host.User, "LOGNAME="+p.host.User, "OPTY=1")
 		}
-		set(filterEnv(launch.Environ, toolchainVariables)...)
 		set(p.env.added...)
+		set(filterEnv(launch.Environ, toolchainVariables)...)
 		for i, key := range p.env.gitOverrides {
 			n := strconv.Itoa(i)
 			set("GIT_CONFIG_KEY_"+n+"="+key, "GIT_CONFIG_VALUE_"+n+"=false", "GIT_CONFIG_COUNT="+strconv.Itoa(i+1))
@@ -78,15 +84,34 @@ func (p *Policy) Env(launch *api.Launch) ([]string, error) {
 	return env, nil
 }
 
-func (p *Policy) fixedPath() string {
+func (p *Policy) fixedPath() []string {
 	path := slices.Clone(p.env.usablePath)
 	for _, dir := range []string{"/usr/bin", "/bin"} {
 		if !slices.Contains(path, dir) {
 			path = append(path, dir)
 		}
 	}
+	return path
+}
+
+// withInstalls joins a PATH in which what sessions install comes before the
+// toolchains of the home, and after what the project puts first.
+func (p *Policy) withInstalls(path []string) string {
+	if p.env.installs {
+		at := slices.IndexFunc(path, func(dir string) bool {
+			return !within(dir, p.Project) && (within(dir, p.host.Home) || p.host.homeLink != "" && within(dir, p.host.homeLink))
+		})
+		if at < 0 {
+			at = len(path)
+		}
+		path = slices.Insert(slices.Clone(path), at, p.host.Home+"/"+ownPrefix+"/bin")
+	}
 	return strings.Join(path, ":")
 }
+
+func (b *builder) getenv(name string) string { return lookupEnv(b.request.Environ, name) }
+
+func (b *builder) setenv(name, value string) { b.env.added = append(b.env.added, name+"="+value) }
 
 func filterEnv(environ, names []string) (kept []string) {
 	for _, variable := range environ {

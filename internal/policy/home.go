@@ -30,6 +30,11 @@ func (b *builder) mountHome() error {
 	b.showInHome(b.host.Home+"/.terminfo", "ro", "it describes your terminal")
 	b.mountToolchains()
 	b.mountCaches()
+	b.shareGoSettings()
+	b.shareNpmSettings()
+	b.sharePipSettings()
+	b.shareCargoSettings()
+	b.sharePlaces()
 	b.shareGitConfig()
 	return nil
 }
