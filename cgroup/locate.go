@@ -39,7 +39,7 @@ var errNoHierarchy = errors.New("no cgroup v2 hierarchy is mounted. " + fixUnifi
 
 const (
 	fixUnified  = "Boot with systemd.unified_cgroup_hierarchy=1 (without systemd: cgroup_no_v1=all, and mount cgroup2 on /sys/fs/cgroup)"
-	fixDelegate = "With systemd, run `opty setup service`; without it, start opencode-pty-supervisor as root with --user NAME"
+	fixDelegate = "With systemd, run `opty setup service`; without it, start opencode-pty-supervisor as root with --user NAME --cgroup /sys/fs/cgroup/opencode-pty"
 )
 
 // Current returns the directory of the cgroup that this process is in.
@@ -52,11 +52,18 @@ func Current() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return locate(string(mountinfo), path)
+	dir, err := locate(string(mountinfo), path)
+	if err == nil && !isCgroup2(dir) { // another mount covers it
+		return "", errNoHierarchy
+	}
+	return dir, err
 }
 
 // locate finds path under the last cgroup2 mount that shows it.
 func locate(mountinfo, path string) (string, error) {
+	if strings.HasPrefix(path+"/", "/../") {
+		return "", errors.New("this process is outside the root of its cgroup namespace. Start it inside")
+	}
 	dir := ""
 	for line := range strings.Lines(mountinfo) {
 		mount, filesystem, _ := strings.Cut(line, " - ")

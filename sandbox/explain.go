@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -16,7 +17,10 @@ func explain(err error) error {
 	case errors.Is(err, unix.EMFILE), errors.Is(err, unix.ENFILE):
 		hint = "The supervisor is out of file descriptors: end some sessions, or raise its limit (ulimit -n, LimitNOFILE=)"
 	case errors.Is(err, unix.EAGAIN):
-		hint = "No more processes can be started: end some sessions, or raise the supervisor's limit (ulimit -u, TasksMax=)"
+		hint = hintNoProcesses
+	case errors.Is(err, io.EOF), errors.Is(err, unix.ECONNRESET), errors.Is(err, unix.EPIPE):
+		// A helper that cannot make a thread dies without a word.
+		hint = "The likely cause: " + hintNoProcesses
 	case errors.Is(err, unix.ENOSPC):
 		hint = "A disk is full, or a limit under /proc/sys/user is used up: end some sessions, or raise it"
 	default:
@@ -26,7 +30,9 @@ func explain(err error) error {
 }
 
 // explainNamespaces does the same for a workspace that could not be made.
-func explainNamespaces(err error) error {
+func explainNamespaces(err error) error { return explainNamespacesBy(err, sysctl) }
+
+func explainNamespacesBy(err error, sysctl func(name string) string) error {
 	var hint string
 	switch {
 	case sysctl("user/max_user_namespaces") == "0":
@@ -46,6 +52,7 @@ func explainNamespaces(err error) error {
 const (
 	hintMaskedProc = "Parts of the host's /proc are masked, so the kernel refuses a fresh one: in Docker add --security-opt systempaths=unconfined, " +
 		"in Podman --security-opt unmask=ALL; in a unit, drop ProtectKernelTunables=, ProtectKernelLogs= and ProtectProc="
+	hintNoProcesses = "No more processes can be started: end some sessions, or raise the supervisor's limit (ulimit -u, TasksMax=)"
 	hintNoTerminals = "No terminal is left: end some sessions, or raise the sysctl kernel.pty.max"
 )
 

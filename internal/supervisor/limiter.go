@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"opencode-pty-supervisor/cgroup"
@@ -23,6 +25,7 @@ type limiter struct {
 }
 
 func openLimiter(ctx context.Context, config Config, where cgroup.Config) (*limiter, error) {
+	reserveThreads(runtime.GOMAXPROCS(0) + blockingThreads)
 	l := &limiter{}
 	err := awaitPredecessor(ctx, config.Socket, func() bool {
 		l.tree, l.absent = cgroup.Open(where)
@@ -38,6 +41,25 @@ func openLimiter(ctx context.Context, config Config, where cgroup.Config) (*limi
 		return nil, fmt.Errorf("--require-limits: %w", missing)
 	}
 	return l, nil
+}
+
+// blockingThreads is how many may be inside system calls at once when no PID is left.
+const blockingThreads = 16
+
+// reserveThreads makes threads while it can. Go keeps them, and would end the
+// process, with every session, if it needed one at a task limit.
+func reserveThreads(n int) {
+	var locked, released sync.WaitGroup
+	locked.Add(n)
+	for range n {
+		released.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		})
+	}
+	released.Wait()
 }
 
 func (l *limiter) close() {
