@@ -1,5 +1,10 @@
 version: "2"
 
+run:
+  build-tags:
+    - generate
+    - guest
+
 linters:
   default: standard
   enable:

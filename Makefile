@@ -1,7 +1,14 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 GOBUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X opencode-pty-supervisor/internal/version.Version=$(VERSION)'
+FUZZTIME ?= 2m
 
-.PHONY: build run
+# Runs a command with $OPTY_TEST_BIN naming a copy of the binaries that every
+# user can read, wherever the checkout is.
+WITH_BIN = OPTY_TEST_BIN=$$(mktemp -d) && export OPTY_TEST_BIN && trap 'rm -rf "$$OPTY_TEST_BIN"' EXIT && \
+	cp bin/* "$$OPTY_TEST_BIN" && chmod -R a+rX "$$OPTY_TEST_BIN" &&
+UNITS = $$(go list ./... | grep -v /test/)
+
+.PHONY: build run test test-go test-race lint lint-go generate bench soak fuzz clean
 
 build:
 	$(GOBUILD) -o bin/ ./cmd/...
@@ -9,5 +16,43 @@ build:
 run: build
 	bin/opty run
 
--include deploy/install.mk
+test: test-go test-plugin
+
+# Go's cache cannot see what the lanes execute, hence -count=1. A lane that this
+# machine cannot run says so in $OPTY_TEST_SKIPS, which go test would not show.
+test-go: build
+	@$(WITH_BIN) export OPTY_TEST_SKIPS="$$OPTY_TEST_BIN/skips" && go test -count=1 -timeout 14m ./... && \
+	if [ -s "$$OPTY_TEST_SKIPS" ]; then echo Skipped:; sort -u "$$OPTY_TEST_SKIPS"; fi
+
+# The supervisor too is built with the race detector, which needs a C compiler.
+test-race: build
+	go test -race $(UNITS)
+	@$(WITH_BIN) go build -race -o "$$OPTY_TEST_BIN" ./cmd/opencode-pty-supervisor && \
+	go test -count=1 ./test/soak ./test/mcp ./test/core ./test/project
+
+lint: lint-go lint-plugin
+
+lint-go:
+	golangci-lint run
+	shellcheck $$(git grep -lE '^#!.*[/ ](ba)?sh$$' -- .ci deploy '*.sh')
+	go mod tidy -diff
+
+generate: plugin
+	go generate ./...
+
+bench: build
+	@$(WITH_BIN) go run ./test/bench $(BENCH)
+
+soak: build
+	@$(WITH_BIN) OPTY_SOAK=full go test -count=1 -timeout 30m -v ./test/soak
+
+fuzz:
+	@set -e; for package in $(UNITS); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+		echo "$$package $$target"; go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package | tail -n 3 | tee /dev/stderr | grep -q '^ok'; \
+	done; done
+
+clean:
+	rm -rf bin dist .tools
+
+include deploy/install.mk
 -include plugin/plugin.mk

@@ -59,7 +59,7 @@ func (r *Runtime) NewWorkspace(uid, gid int) (*Workspace, error) {
 
 	ready, _, err := w.link.await()
 	if err != nil {
-		err = fmt.Errorf("the workspace did not start; is %s from the same build as the supervisor? %w", programName, err)
+		err = explain(fmt.Errorf("the workspace did not start; is %s from the same build as the supervisor? %w", programName, err))
 	} else if err = ready.err(); err != nil {
 		err = explainNamespaces(err)
 	}

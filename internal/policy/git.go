@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"opencode-pty-supervisor/internal/gitconfig"
+	"opencode-pty-supervisor/sandbox"
 )
 
 // Bounds on the search for submodules, whose directories sessions can make.
@@ -173,11 +174,14 @@ func (b *builder) protectGitDir(dir string) error {
 	}
 	for _, entry := range b.probe.list(dir + "/worktrees") {
 		gitDir := dir + "/worktrees/" + entry.Name()
-		tree := filepath.Dir(b.readLink(gitDir+"/gitdir", ""))
-		if !b.writable(tree) {
-			// Or `git worktree prune`, which cannot see that tree, would remove it.
-			b.freeze(gitDir, "it belongs to a worktree outside the sandbox")
-			continue
+		link := b.readLink(gitDir+"/gitdir", "")
+		tree, onHost := filepath.Dir(link), filepath.Base(link) == ".git" && b.probe.lstat(link).isFile()
+		if !onHost && within(link, "/tmp") {
+			continue // made by a session in its own /tmp, so no git on the host uses it
+		}
+		if onHost && !b.showsAt(link) && !isKernelDir(link) {
+			// Or gc and prune, which cannot see that tree, would take it for deleted.
+			b.mounts = append(b.mounts, sandbox.Mount{Kind: sandbox.File, Path: link, Source: "This worktree is outside the sandbox.\n"})
 		}
 		b.protectRepoFiles(gitDir)
 		b.freeze(gitDir+"/gitdir", "it ties a worktree to this repository")

@@ -147,7 +147,7 @@ func (b *builder) freeze(path, reason string) {
 
 // freezeLinks extends a directory's protection to what its symlinks lead to.
 func (b *builder) freezeLinks(dir string, depth int) {
-	if depth >= linkSearchDepth || b.isGitDir(dir) || filepath.Base(filepath.Dir(dir)) == "worktrees" {
+	if depth >= linkSearchDepth || b.isGitDir(dir) {
 		return
 	}
 	for _, entry := range b.probe.list(dir) {

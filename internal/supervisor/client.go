@@ -60,7 +60,10 @@ func (s *supervisor) welcome(fd int) {
 		if refusal == nil {
 			refusal = s.serveClient(c)
 		}
-		if refusal != nil && !errors.Is(refusal, io.EOF) {
+		if errors.Is(refusal, unix.EMFILE) || errors.Is(refusal, unix.ENFILE) {
+			refusal = errNoDescriptors
+		}
+		if refusal != nil {
 			message := printable.Text(refusal.Error())
 			s.log.Warn("refused", append(c.logAttrs(), "op", c.op, "reason", message)...)
 			_ = c.socket.SetWriteDeadline(time.Now().Add(requestTimeout))
@@ -75,8 +78,8 @@ func (s *supervisor) serveClient(c *client) (err error) {
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Errorf("no complete Start or Request arrived within %v", requestTimeout)
-	case errors.Is(err, unix.EMFILE):
-		return errNoDescriptors
+	case errors.Is(err, io.EOF):
+		return nil // it only wanted to know whether we listen
 	case err != nil:
 		return err
 	}

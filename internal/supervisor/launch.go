@@ -52,6 +52,8 @@ func (s *supervisor) launch(o order) (*session, []string, error) {
 		return nil, nil, context.Cause(o.owner.ctx)
 	}
 	if err := s.sessions.reserve(s.MaxSessions); err != nil {
+		dir, _ := locate(o.dir)
+		o.client.project = cmp.Or(o.Project, dir.path)
 		return nil, nil, err
 	}
 	var notices []string

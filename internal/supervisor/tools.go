@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"time"
 
@@ -128,6 +129,9 @@ func (t toolCall) permitted(ask api.Ask) error {
 	defer context.AfterFunc(t.owner.ctx, func() { _ = t.client.socket.SetReadDeadline(time.Now()) })()
 	frame, err := t.client.Read()
 	frame.CloseFiles()
+	if errors.Is(err, io.EOF) {
+		err = errors.New("the host did not permit it")
+	}
 	if err = cmp.Or(context.Cause(t.owner.ctx), err); err != nil {
 		return err
 	}

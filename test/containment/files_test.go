@@ -90,7 +90,7 @@ func TestOnlyStandardDescriptorsArrive(t *testing.T) {
 	h.EachUser(t, func(t *testing.T, e *h.Env) {
 		canary := e.Write("~/canary", "secret")
 		// 3 is the directory that ls is reading.
-		h.Equal(t, e.Outside("ls -m /proc/self/fd 7<"+canary).OK().Stdout, "0, 1, 2, 3, 7\n")
+		h.Contains(t, e.Outside("ls -l /proc/self/fd 7<"+canary).OK().Stdout, "7 -> "+canary)
 		for _, mode := range []string{"--no-tty", "--tty"} { // the first also starts the supervisor
 			h.Equal(t, strings.TrimSpace(e.Outside("opty run "+mode+" ls -m /proc/self/fd 7<"+canary).OK().Stdout), "0, 1, 2, 3")
 		}

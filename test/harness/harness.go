@@ -63,6 +63,11 @@ func Skip(t testing.TB, format string, args ...any) {
 	if os.Getenv("CI") != "" {
 		t.Fatalf("CI must not skip: "+format, args...)
 	}
+	if skips, err := os.OpenFile(os.Getenv("OPTY_TEST_SKIPS"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err == nil {
+		test, _, _ := strings.Cut(t.Name(), "/")
+		_, _ = fmt.Fprintf(skips, "  %s: %s\n", test, fmt.Sprintf(format, args...))
+		_ = skips.Close()
+	}
 	t.Skipf(format, args...)
 }
 
