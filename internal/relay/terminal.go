@@ -23,7 +23,7 @@ var ErrDetached = errors.New("detached")
 // saneModes undoes what a full-screen program may have left on: attributes, the
 // character set, margins, a hidden cursor, key, mouse, focus and paste modes.
 const saneModes = "\x1b[0m\x1b(B\x0f\x1b7\x1b[?6l\x1b[r\x1b8\x1b[4l\x1b[?7h\x1b[?25h\x1b[0 q\x1b[?1l\x1b>\x1b[>4;0m\x1b[<9u" +
-	"\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1006l\x1b[?2004l\x1b[?2026l"
+	"\x1b[?5l\x1b[?9l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1005l\x1b[?1006l\x1b[?1015l\x1b[?2004l\x1b[?2026l"
 
 // A Terminal relays a session that has one.
 type Terminal struct {
@@ -42,7 +42,7 @@ type Terminal struct {
 
 	detached  atomic.Bool
 	filter    clipboard.Filter
-	alternate bool
+	alternate alternateScreen
 
 	mu       sync.Mutex
 	cooked   *term.State // set while the terminal is raw
@@ -62,7 +62,7 @@ func Size() wire.Resize {
 // Run relays until the session ends, and leaves our terminal as it found it.
 func (t *Terminal) Run() (wire.Exit, error) {
 	// A write to a closed stdout must come back here, not end the process.
-	signal.Notify(t.Signals, unix.SIGWINCH, unix.SIGPIPE)
+	signal.Notify(t.Signals, unix.SIGWINCH, unix.SIGCONT, unix.SIGPIPE)
 	t.makeRaw()
 	defer t.restore(true)
 	go t.handleSignals()
@@ -75,10 +75,7 @@ func (t *Terminal) Run() (wire.Exit, error) {
 	}
 	// A program that exits by itself has cleaned up, or meant not to.
 	if toPerson && (t.DetachKey != 0 || err != nil || exit.ExecMainCode != wire.CodeExited) {
-		if t.alternate {
-			_ = WriteAll(stdout, []byte("\x1b[?1049l"))
-		}
-		_ = WriteAll(stdout, []byte(saneModes))
+		_ = WriteAll(stdout, []byte(t.alternate.leave()+saneModes))
 	}
 	return exit, err
 }
@@ -90,11 +87,8 @@ func (t *Terminal) show(output []byte, toPerson bool) error {
 	if err := WriteAll(stdout, output); err != nil {
 		return fmt.Errorf("write the command's output: %w", err)
 	}
-	const alternateScreen = "\x1b[?1049"
-	for rest, found := output, toPerson; found; {
-		if _, rest, found = bytes.Cut(rest, []byte(alternateScreen)); found && len(rest) > 0 {
-			t.alternate = rest[0] == 'h'
-		}
+	if toPerson {
+		t.alternate.follow(output)
 	}
 	if t.Observe != nil {
 		t.Observe(output)
@@ -106,26 +100,38 @@ func (t *Terminal) show(output []byte, toPerson bool) error {
 func (t *Terminal) makeRaw() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	if t.finished {
+		return true
+	}
 	if inBackground(stdin) {
 		return false
 	}
-	if t.cooked == nil && !t.finished {
-		t.cooked, _ = term.MakeRaw(stdin) // nil if that is no terminal
+	// Even if it was raw before: a shell resets the terminal when a job stops.
+	if before, _ := term.MakeRaw(stdin); t.cooked == nil {
+		t.cooked = before // nil if that is no terminal
 	}
 	return true
+}
+
+// awaitForeground makes the terminal raw once it is ours. Only the job that has
+// it hears of a new size, so that may have changed meanwhile.
+func (t *Terminal) awaitForeground() {
+	for !t.makeRaw() {
+		time.Sleep(backgroundRetry)
+	}
+	t.Signals <- unix.SIGWINCH
 }
 
 func (t *Terminal) restore(finished bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.cooked != nil {
+	if t.cooked != nil && !inBackground(stdin) {
 		_ = term.Restore(stdin, t.cooked)
 	}
 	t.cooked, t.finished = nil, t.finished || finished
 }
 
 func (t *Terminal) handleSignals() {
-	t.resize()
 	for sig := range t.Signals {
 		switch {
 		case sig == unix.SIGPIPE:
@@ -134,8 +140,8 @@ func (t *Terminal) handleSignals() {
 		case sig == unix.SIGTSTP:
 			t.restore(false)
 			suspend()
-			t.makeRaw()
-			t.resize()
+		case sig == unix.SIGCONT:
+			go t.awaitForeground()
 		case t.DetachKey != 0:
 			t.detach()
 		default:
@@ -159,9 +165,7 @@ func (t *Terminal) detach() {
 
 func (t *Terminal) relayKeys() {
 	signal.Ignore(unix.SIGTTIN)
-	for !t.makeRaw() {
-		time.Sleep(backgroundRetry)
-	}
+	t.awaitForeground()
 	atLineStart := true
 	for buffer := make([]byte, wire.MaxData); ; {
 		keys := ReadSome(stdin, buffer)
