@@ -95,12 +95,28 @@ func raiseLoopback() error {
 	if err := unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request); err != nil {
 		return err
 	}
-	// With 127.0.0.1 alone, glibc's AI_ADDRCONFIG concludes that there is no IPv4.
+	// With only 127.0.0.1 and ::1, glibc's AI_ADDRCONFIG concludes that there is no
+	// IPv4 or IPv6, and hides their addresses from lookups.
+	addIPv6Address()
 	if request, err = unix.NewIfreq("lo:1"); err != nil {
 		return err
 	}
 	_ = request.SetInet4Addr([]byte{127, 0, 0, 2})
 	return unix.IoctlIfreq(fd, unix.SIOCSIFADDR, request)
+}
+
+// addIPv6Address gives loopback fd00::1, if the kernel has IPv6.
+func addIPv6Address() {
+	fd, err := unix.Socket(unix.AF_INET6, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(fd)
+	request := struct { // struct in6_ifreq
+		address            [16]byte
+		prefix, ifaceIndex uint32
+	}{[16]byte{0: 0xfd, 15: 1}, 128, 1}
+	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCSIFADDR, uintptr(unsafe.Pointer(&request)))
 }
 
 // exitOnHangUp watches the lifeline even while an order is stuck.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -17,6 +18,12 @@ import (
 
 // maxFiles bounds the descriptors of one frame.
 const maxFiles = 8
+
+// maxJoining bounds joining: the bytes of all messages in this process that have
+// not arrived whole yet, beyond their first frames.
+const maxJoining = 8 * maxMessage
+
+var joining atomic.Int64
 
 // A Conn carries frames over a connected Unix stream socket. One goroutine may
 // read while any number write.
@@ -45,12 +52,13 @@ func (c *Conn) Read() (Frame, error) {
 		c.payload = nil
 	}
 	frame := Frame{Payload: c.payload[:0]}
-	for more := true; more; {
-		var err error
-		if more, err = c.readPart(&frame); err != nil {
-			frame.CloseFiles()
-			return Frame{}, err
-		}
+	more, err := c.readPart(&frame)
+	if more && err == nil {
+		err = c.readRest(&frame)
+	}
+	if err != nil {
+		frame.CloseFiles()
+		return Frame{}, err
 	}
 	c.payload = frame.Payload
 	if c.lostFiles {
@@ -59,6 +67,18 @@ func (c *Conn) Read() (Frame, error) {
 		return Frame{}, fmt.Errorf("receive a descriptor: %w", unix.EMFILE)
 	}
 	return frame, nil
+}
+
+func (c *Conn) readRest(frame *Frame) (err error) {
+	var charged int64
+	defer func() { joining.Add(-charged) }()
+	for more := true; more && err == nil; {
+		if charged += maxPayload; joining.Add(maxPayload) > maxJoining {
+			return errors.New("too many long messages are arriving at once")
+		}
+		more, err = c.readPart(frame)
+	}
+	return err
 }
 
 func (c *Conn) readPart(frame *Frame) (more bool, err error) {

@@ -83,7 +83,10 @@ func (s *supervisor) serveClient(c *client) (err error) {
 	case err != nil:
 		return err
 	}
-	defer c.request.CloseFiles()
+	defer func() {
+		c.request.CloseFiles()
+		c.request = wire.Frame{} // a session that is kept must not keep its caller's environment
+	}()
 	if err := s.clients.spoke(c, s.MaxSessions+maxWaiting); err != nil {
 		return err
 	}
