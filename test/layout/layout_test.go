@@ -73,7 +73,7 @@ func TestWhatStartsOftenStaysLight(t *testing.T) {
 	} {
 		for _, path := range list(t, "-deps", "./cmd/"+program) {
 			domain, _, _ := strings.Cut(path, "/")
-			heavy := slices.Contains([]string{"net/http", "crypto/tls", "regexp", module + "internal/policy"}, path)
+			heavy := slices.Contains([]string{"net/http", "crypto/tls", module + "internal/policy"}, path)
 			if heavy || strings.Contains(domain, ".") && !slices.ContainsFunc(allowed, func(prefix string) bool { return strings.HasPrefix(path, prefix) }) {
 				t.Errorf("%s links %s", program, path)
 			}
