@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"path/filepath"
+	"slices"
 )
 
 // caches are those that each project lays its own changes over.
@@ -48,9 +49,17 @@ func (b *builder) hostDir(variable, inHome string) string {
 // shareCache shows the host's source at a path relative to the private home.
 func (b *builder) shareCache(name, source, inHome string) {
 	r, path := b.probe.follow(source), b.host.Home+"/"+inHome
-	if r.node.isDir() && b.usersOwn(r) && b.tooWide(r.real) == "" && !b.showsAt(path) {
+	if b.isSharable(source) && !b.showsAt(path) {
 		b.overlay(name, r.real, path)
 	}
+}
+
+// isSharable also says no to a cache that the user hides.
+func (b *builder) isSharable(cache string) bool {
+	r := b.probe.follow(cache)
+	return r.node.isDir() && b.usersOwn(r) && b.tooWide(r.real) == "" && !slices.ContainsFunc(b.hidden, func(pattern sourced) bool {
+		return slices.ContainsFunc(b.probe.glob(b.inProject(pattern.value)), func(path string) bool { return within(r.real, b.probe.follow(path).real) })
+	})
 }
 
 func (b *builder) overlay(name, source, path string) {

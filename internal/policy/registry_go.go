@@ -23,8 +23,8 @@ func (b *builder) shareGoSettings() {
 	// With the checksum database's state too, all that builds offline outside does inside.
 	gopath, _, _ := strings.Cut(cmp.Or(users("GOPATH"), b.host.Home+"/go"), ":")
 	modules := cmp.Or(users("GOMODCACHE"), gopath+"/pkg/mod")
-	downloads := b.probe.follow(modules + "/cache/download")
-	cached := downloads.node.isDir() && b.usersOwn(downloads)
+	downloads := modules + "/cache/download"
+	cached := b.isSharable(downloads)
 	if cached {
 		b.shareCache("go-modules", modules, "go/pkg/mod")
 		b.shareCache("go-checksums", gopath+"/pkg/sumdb", "go/pkg/sumdb")
@@ -36,7 +36,7 @@ func (b *builder) shareGoSettings() {
 		// An overlay may be unavailable, or miss what the host has just downloaded.
 		// The live cache answers when the first proxy cannot be reached. After it
 		// comes the user's whole list, which so fails or goes on as it would outside.
-		b.mounts = append(b.mounts, readOnlyAt(path, downloads))
+		b.mounts = append(b.mounts, readOnlyAt(path, b.probe.follow(downloads)))
 		local := strings.ReplaceAll((&url.URL{Scheme: "file", Path: path}).String(), ",", "%2C")
 		b.setenv("GOPROXY", first+"|"+local+","+proxies)
 	} else if users("GOPROXY") != "" {

@@ -154,6 +154,8 @@ func (s *system) replaceNames() {
 	s.replace("/etc/passwd", s.withEntry("/etc/passwd", h.UID, fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", h.User, h.UID, h.GID, h.Home)))
 	s.replace("/etc/group", s.withEntry("/etc/group", h.GID, fmt.Sprintf("%s:x:%d:\n", h.User, h.GID)))
 	s.replace("/etc/hosts", "127.0.0.1 localhost "+sandbox.Hostname+"\n::1 localhost ip6-localhost\n")
+	// A server on "localhost" takes the first address, and every client tries 127.0.0.1.
+	s.replace("/etc/gai.conf", "precedence ::ffff:0:0/96 100\n")
 	s.replace("/etc/resolv.conf", "nameserver 127.0.0.1\n")
 	s.replace("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n")
 	if !h.root {
