@@ -5,6 +5,10 @@ import (
 	"slices"
 )
 
+// A glyph is many times larger than its text, so the start of a line that gets
+// this long is turned into text, and cannot be edited any more.
+const maxEditable = 16 << 10
+
 // A cleaner turns one line of output into the text that a person would have
 // seen. Its work is linear in the output, whatever the counts in it.
 type cleaner struct {
@@ -16,7 +20,9 @@ type cleaner struct {
 	margin      int
 	overwritten bool
 	saved       savedPlace
-	buf         []byte
+	// buf begins with the text that precedes glyphs, which has frozen bytes.
+	buf    []byte
+	frozen int
 }
 
 type savedPlace struct {
@@ -27,7 +33,7 @@ type savedPlace struct {
 // finish takes the rest of the line, without its line feed, and starts a new
 // one. The text is valid until the next call of any method.
 func (c *cleaner) finish(p []byte) []byte {
-	if text := bytes.TrimSuffix(p, []byte{'\r'}); len(c.glyphs) == 0 && c.x == 0 && isPlain(text) {
+	if text := bytes.TrimSuffix(p, []byte{'\r'}); len(c.glyphs) == 0 && c.x == 0 && c.frozen == 0 && isPlain(text) {
 		return text
 	}
 	interpret(c, p)
@@ -53,7 +59,12 @@ func (c *cleaner) text() []byte {
 	for c.overwritten && end > c.x && c.glyphs[end-1] == space {
 		end--
 	}
-	c.buf = c.buf[:0]
+	return c.spell(end)
+}
+
+// spell returns the text of the line up to a column.
+func (c *cleaner) spell(end int) []byte {
+	c.buf = c.buf[:c.frozen]
 	for i := range end {
 		c.buf = c.glyphs[i].appendTo(c.buf)
 	}
@@ -62,15 +73,32 @@ func (c *cleaner) text() []byte {
 
 // keepLast forgets all but the last n columns.
 func (c *cleaner) keepLast(n int) {
+	c.frozen = 0
 	if cut := len(c.glyphs) - n; cut > 0 {
 		c.split(cut)
-		c.glyphs = slices.Delete(c.glyphs, 0, cut)
-		c.x, c.margin = max(0, c.x-cut), max(0, c.margin-cut)
-		c.saved.valid = false
+		c.drop(cut)
 	}
 }
 
+func (c *cleaner) freeze() {
+	cut := maxEditable / 2
+	if c.glyphs[cut].covered() {
+		cut--
+	}
+	c.frozen = len(c.spell(cut))
+	c.drop(cut)
+}
+
+func (c *cleaner) drop(columns int) {
+	c.glyphs = slices.Delete(c.glyphs, 0, columns)
+	c.x, c.margin = max(0, c.x-columns), max(0, c.margin-columns)
+	c.saved.valid = false
+}
+
 func (c *cleaner) print(r rune, width int) {
+	if len(c.glyphs) >= maxEditable {
+		c.freeze()
+	}
 	switch {
 	case width == 1 && c.x == len(c.glyphs):
 		c.glyphs = append(c.glyphs, glyph{r})
