@@ -29,7 +29,7 @@ async function settingElsewhere(): Promise<boolean> {
 
 /** Returns the variables that aim the shim at the host's workspace. Throws if the command could not be sandboxed. */
 export async function shimVariables(link: Link): Promise<Record<string, string>> {
-  const { project, socket, mainProcessOnly } = await link.live()
+  const { host, project, socket, mainProcessOnly } = await link.live()
   if (mainProcessOnly) {
     throw new Error(
       "opty: the supervisor serves only OpenCode's main process, so the shell tool cannot be sandboxed. Use pty_spawn; " +
@@ -38,7 +38,8 @@ export async function shimVariables(link: Link): Promise<Record<string, string>>
   }
   program("opty")
   const flags = [
-    ...["--no-tty", "--project", project, "--workdir", "."],
+    // With the token, the command cannot begin or go on once the stand-ins are gone.
+    ...["--host", host, "--no-tty", "--project", project, "--workdir", "."],
     ...readablePaths(link.host.outputs).flatMap((path) => ["--ro", path]),
     ...HOST_MARKERS.flatMap((name) => ["--env", name]),
   ]

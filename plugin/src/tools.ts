@@ -23,8 +23,8 @@ export interface Call {
 export class Tools {
   readonly #link: Link
   readonly #underWay = new Map<AbortController, string>()
-  // The supervisor knows these too, but only until it restarts.
-  readonly #deleted = new Set<string>()
+  // Each with the end of its PTYs. The supervisor knows these owners too, but only until it restarts.
+  readonly #deleted = new Map<string, Promise<void>>()
 
   constructor(link: Link) {
     this.#link = link
@@ -32,7 +32,10 @@ export class Tools {
 
   async call(call: Call): Promise<Result> {
     const spawning = call.name === "pty_spawn"
-    if (spawning && this.#deleted.has(call.owner)) throw new Error(DELETED)
+    if (this.#deleted.has(call.owner)) {
+      if (spawning) throw new Error(DELETED)
+      await this.#deleted.get(call.owner)
+    }
     const workdir = spawning ? new Directory(workdirOf(call.args, this.#link.host.directory)) : undefined
     const deletion = new AbortController()
     this.#underWay.set(deletion, call.owner)
@@ -45,11 +48,16 @@ export class Tools {
   }
 
   /** Ends and forgets an owner's PTYs, and fails its calls. */
-  async forget(owner: string): Promise<void> {
-    this.#deleted.add(owner)
+  forget(owner: string): Promise<void> {
     for (const [deletion, caller] of this.#underWay) {
       if (caller === owner) deletion.abort(new Error(DELETED))
     }
+    const ending = this.#endPTYs(owner)
+    this.#deleted.set(owner, ending)
+    return ending
+  }
+
+  async #endPTYs(owner: string): Promise<void> {
     if (!(await this.#link.current())) return
     try {
       const { host, relay } = await this.#link.connect()

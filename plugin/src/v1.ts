@@ -2,6 +2,7 @@ import { existsSync } from "node:fs"
 import { basename, isAbsolute, join } from "node:path"
 import type { Config, Hooks, PluginInput, ToolDefinition } from "@opencode-ai/plugin"
 import { definitions, zodShape } from "./definitions.ts"
+import { messageOf } from "./errors.ts"
 import { Link } from "./link.ts"
 import { installShim, isRouted, shimVariables } from "./shell.ts"
 import { type Permit, Tools } from "./tools.ts"
@@ -75,9 +76,13 @@ function shellHooks(link: Link): Pick<Hooks, "config" | "shell.env"> {
   return {
     config: async (config: Config & { shell?: string }) => {
       if (!(await isRouted(link))) return
-      const shim = installShim(chooseShell(config.shell))
-      config.shell = shim
-      isShimInPlace = () => config.shell === shim && existsSync(shim)
+      try {
+        const shim = installShim(chooseShell(config.shell))
+        config.shell = shim
+        isShimInPlace = () => config.shell === shim && existsSync(shim)
+      } catch (error) {
+        link.host.report(`${messageOf(error)}. The shell tool is refused until OpenCode restarts.`)
+      }
     },
     "shell.env": async ({ sessionID }, { env }) => {
       if (sessionID === undefined || !(await isRouted(link))) return // without one, it is the user's own terminal

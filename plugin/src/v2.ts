@@ -1,6 +1,7 @@
 import type { Context } from "@opencode/plugin/promise/plugin"
 import type { ToolContext } from "@opencode/plugin/promise/tool"
 import { definitions } from "./definitions.ts"
+import { closeDetours } from "./detours.ts"
 import { messageOf } from "./errors.ts"
 import { Link } from "./link.ts"
 import { installShim, isRouted, shimVariables } from "./shell.ts"
@@ -48,6 +49,7 @@ export async function setup(context: Context): Promise<(() => Promise<void>) | u
       })
     }
   })
+  await closeDetours(context, link)
   followDeletions(context, tools, unloading.signal).catch((error) => {
     if (!unloading.signal.aborted) link.host.report(`opty: deleted sessions keep their PTYs: ${messageOf(error)}`)
   })

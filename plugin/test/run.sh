@@ -1,0 +1,26 @@
+#!/bin/sh
+# Runs the plugin's tests, from plugin/, in a network namespace that has only loopback. Arguments go to node --test.
+set -eu
+
+missing() {
+	echo "test-plugin needs $1" >&2
+	[ -z "${CI:-}" ]
+	exit
+}
+
+for tool in unshare setpriv ip git curl bash; do
+	command -v $tool >/dev/null || missing "$tool; run: apt-get install util-linux iproute2 git curl bash"
+done
+arch=$(node -p process.arch)
+export OPENCODE_V1="$PWD/node_modules/opencode-linux-$arch/bin/opencode"
+export OPENCODE_V2="$PWD/node_modules/@opencode/cli-linux-$arch/bin/opencode"
+[ -x "$OPENCODE_V1" ] && [ -x "$OPENCODE_V2" ] || missing "both OpenCode builds for $arch; run, in plugin/: npm ci --include=optional"
+
+isolate="unshare --net"
+[ "$(id -u)" = 0 ] || isolate="$isolate --map-current-user --keep-caps"
+$isolate true || missing "a network namespace; run it as root"
+
+rm -rf .build
+npx esbuild test/*.test.ts test/driver.ts --bundle --platform=node --format=esm --sourcemap=inline --log-level=warning --outdir=.build
+exec $isolate sh -c 'ip link set lo up && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"' sh \
+	node --enable-source-maps --test --test-concurrency=2 --test-reporter=spec "$@" .build/*.test.js
