@@ -32,7 +32,13 @@ var caches = []struct {
 	{"gradle-wrapper", "", ".gradle", "wrapper/dists"},
 }
 
+// rootsYarnCache is where yarn 1 keeps its cache for root, who is not root inside.
+const rootsYarnCache = "/usr/local/share/.cache/yarn"
+
 func (b *builder) mountCaches() {
+	if b.host.root && b.findProgram("yarn") != "" {
+		b.shareCache("yarn", rootsYarnCache, ".cache/yarn")
+	}
 	for _, cache := range caches {
 		b.shareCache(cache.name, b.hostDir(cache.variable, cache.dir)+"/"+cache.leaf, cache.dir+"/"+cache.leaf)
 	}
@@ -49,7 +55,8 @@ func (b *builder) hostDir(variable, inHome string) string {
 // shareCache shows the host's source at a path relative to the private home.
 func (b *builder) shareCache(name, source, inHome string) {
 	r, path := b.probe.follow(source), b.host.Home+"/"+inHome
-	if b.isSharable(source) && !b.showsAt(path) {
+	taken := slices.ContainsFunc(b.Caches, func(c Cache) bool { return c.Path == path })
+	if b.isSharable(source) && !b.showsAt(path) && !taken {
 		b.overlay(name, r.real, path)
 	}
 }

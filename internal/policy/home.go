@@ -81,7 +81,13 @@ func (b *builder) shareGitConfig() {
 			return e.Key == key || strings.HasSuffix(key, ".") && strings.HasPrefix(e.Key, key)
 		})
 	})
-	b.putInHome(".config/git/config", gitconfig.Format(shared))
+	content := gitconfig.Format(shared)
+	if b.host.root {
+		// The index records each file's owner, who is another inside. Git would
+		// hash the whole tree again whenever it runs on the other side.
+		content = append(content, "[core]\n\tcheckStat = minimal\n"...)
+	}
+	b.putInHome(".config/git/config", content)
 	if len(shared) > 0 {
 		b.note("git", "your name, email and preferences", "copied from your git config")
 	}

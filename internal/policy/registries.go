@@ -98,21 +98,25 @@ func publicURL(text string) *url.URL {
 }
 
 // readUnchecked reads the files that match a pattern, to learn a tool's built-in
-// registry. That is only ever offered to the user, so a change in them need not
-// be noticed, and they stay off the list that every request checks.
+// registry. That is only ever offered to the user.
 func (b *builder) readUnchecked(pattern string) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
 		paths, _ := filepath.Glob(pattern)
-		unchecked := newProbe()
 		for _, path := range paths {
-			if real := unchecked.follow(path).real; b.writable(real) || within(real, b.Project) {
-				continue
-			}
-			if data, err := unchecked.read(path); err == nil && !yield(path, data) {
+			if data := b.unchecked().readSettingsFile(path); data != nil && !yield(path, data) {
 				return
 			}
 		}
 	}
+}
+
+// unchecked returns a view for looking at files that do not decide what sessions
+// can reach. They stay off the list that every request checks, so a change in them
+// is noticed only with the next scan of the system.
+func (b *builder) unchecked() *builder {
+	view := *b.Policy
+	view.probe = newProbe()
+	return &builder{Policy: &view}
 }
 
 // quotedAfter returns the first n quoted strings that follow the marker.

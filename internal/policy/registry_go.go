@@ -54,7 +54,7 @@ func (b *builder) goDefaults() []string {
 	if root == "" {
 		root = filepath.Dir(filepath.Dir(b.findProgram("go")))
 	}
-	return strings.Split(string(b.readSettingsFile(root+"/go.env")), "\n")
+	return strings.Split(string(b.unchecked().readSettingsFile(root+"/go.env")), "\n")
 }
 
 // goProxies returns a GOPROXY list without credentials, and its first entry if

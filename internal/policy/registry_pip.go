@@ -24,6 +24,9 @@ const pipIndexSource = "/lib/python3*/*-packages/pip/_internal/models/index.py"
 // to the sessions.
 func (b *builder) sharePipSettings() {
 	b.shareRegistryVariables("pip", pipRegistryVariables)
+	if b.findProgram("uv") != "" {
+		b.setenv("UV_LINK_MODE", "copy") // or it warns that no hard link crosses from its cache
+	}
 	settings := map[string]string{}
 	for _, file := range []string{systemPipConfig, b.host.Home + "/.pip/pip.conf", b.configHome() + "/pip/pip.conf", b.getenv("PIP_CONFIG_FILE")} {
 		maps.Copy(settings, parsePipConfig(b.readSettingsFile(file)))

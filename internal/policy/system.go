@@ -80,7 +80,16 @@ func scanSystem(host Host) *system {
 	}
 	s.hideUnpublished("/etc")
 	s.replaceNames()
+	s.keepLoginPath()
 	return s
+}
+
+// keepLoginPath is for `bash -lc`. Debian's profile resets PATH, and the user's
+// own, which would put the toolchains back, stays outside.
+func (s *system) keepLoginPath() {
+	if profile, err := s.probe.read("/etc/profile"); err == nil && !s.hidden("/etc/profile") {
+		s.replace("/etc/profile", "opty_path=$PATH\n"+string(profile)+"\n[ \"$PATH\" = \"$opty_path\" ] || PATH=$opty_path:$PATH\nunset opty_path\n")
+	}
 }
 
 func (s *system) show(path string) {

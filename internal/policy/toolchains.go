@@ -201,11 +201,12 @@ func (b *builder) shareMiseSettings() {
 // findProgram returns the real path of a program on PATH that sessions cannot
 // have put there, or "".
 func (b *builder) findProgram(name string) string {
+	view := b.unchecked()
 	for _, dir := range b.env.usablePath {
 		if b.writable(b.inRealHome(dir)) {
 			continue
 		}
-		if r := b.probe.follow(dir + "/" + name); r.node.isFile() && b.usersOwn(r) {
+		if r := view.probe.follow(dir + "/" + name); r.node.isFile() && view.usersOwn(r) {
 			return r.real
 		}
 	}

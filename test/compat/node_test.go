@@ -80,6 +80,18 @@ func TestDevServer(t *testing.T) {
 	})
 }
 
+// Node asks only for the address families that it finds configured.
+func TestNodeReachesLocalhostOnEitherFamily(t *testing.T) {
+	need(t, "node", "nodejs")
+	harness.EachUser(t, func(t *testing.T, e *harness.Env) {
+		e.Write("both.js", `require("http").createServer((_, res) => res.end("page")).listen(3000, process.argv[2], async () => {
+			console.log(await (await fetch("http://localhost:3000")).text())
+			process.exit()
+		})`)
+		harness.Equal(t, e.Inside("node both.js 127.0.0.1 && node both.js ::1").OK().Stdout, "page\npage\n")
+	})
+}
+
 // freePort picks below the ephemeral range, where no other test's client lands.
 func freePort(t *testing.T) string {
 	for range 100 {

@@ -83,3 +83,11 @@ func TestShimsCanBeRewritten(t *testing.T) {
 		harness.Equal(t, fingerprint(e, "~/.pyenv"), host)
 	})
 }
+
+func TestLoginShellKeepsTheToolchains(t *testing.T) {
+	harness.EachUser(t, func(_ *testing.T, e *harness.Env) {
+		onPath(e, filepath.Dir(e.Write("~/.cargo/bin/tool", "#!/bin/sh\necho ran")))
+		e.Write("~/.profile", "PATH=~/.cargo/bin:$PATH\n")
+		compare(e, nil, "bash -lc tool | tail -1", "ran\n")
+	})
+}
