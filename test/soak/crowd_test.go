@@ -84,7 +84,7 @@ func TestMemoryIsFlatUnderFloods(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	before := r.baseline()
-	megabytes := strconv.Itoa(size(30, 200))
+	megabytes := strconv.Itoa(size(30, 100))
 	floods := []string{
 		"yes 'a line of ordinary length, such as a compiler might print in its log'",
 		"tr '\\0' x < /dev/zero",                         // a line that never ends

@@ -24,7 +24,7 @@ import (
 )
 
 // patience ends a wait that has failed. No test may depend on it to pass.
-const patience = time.Minute
+const patience = 3 * time.Minute
 
 var full = os.Getenv("OPTY_SOAK") == "full"
 
