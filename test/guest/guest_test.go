@@ -6,8 +6,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"opencode-pty-supervisor/test/harness"
 )
@@ -27,13 +30,18 @@ func TestGuest(t *testing.T) {
 		harness.Need(t, tool[0], tool[1])
 	}
 	payload := buildPayload(t)
+	// QEMU ends before the test's own time does, so that its output is shown.
+	patience := time.Hour
+	if deadline, ok := t.Deadline(); ok {
+		patience = max(time.Until(deadline)-10*time.Second, time.Second)
+	}
 	results := map[string]chan result{"bookworm": make(chan result, 1), "trixie": make(chan result, 1)}
 	for release, done := range results {
 		if only := os.Getenv("VM_SUITE"); only != "" && only != release {
 			delete(results, release)
 			continue
 		}
-		go func() { done <- boot(release, payload) }()
+		go func() { done <- boot(release, payload, patience) }()
 	}
 	for release, done := range results {
 		t.Run(release, func(t *testing.T) {
@@ -50,10 +58,12 @@ type result struct {
 	err    error
 }
 
-func boot(release, payload string) result {
+func boot(release, payload string, patience time.Duration) result {
 	cmd := exec.Command("./vm.sh", payload, "sh", "-c", `cp -a root/usr / && OPTY_TEST_BIN=/payload/bin exec ./inside.test "$@"`,
-		"sh", "-test.v", "-test.timeout=450s", "-test.run="+os.Getenv("OPTY_GUEST_RUN"))
-	cmd.Env = append(os.Environ(), "VM_SUITE="+release, "VM_MEM=768", "VM_TIMEOUT=500")
+		"sh", "-test.v", "-test.run="+os.Getenv("OPTY_GUEST_RUN"))
+	// Emulated processors spin on one another when the host is short of real ones.
+	cpus := min(max(runtime.NumCPU()/2, 1), 2)
+	cmd.Env = append(os.Environ(), "VM_SUITE="+release, "VM_CPUS="+strconv.Itoa(cpus), "VM_MEM=768", "VM_TIMEOUT="+strconv.Itoa(int(patience.Seconds())))
 	output, err := cmd.CombinedOutput()
 	return result{string(output), err}
 }

@@ -96,7 +96,7 @@ func TestOutOfDescriptors(t *testing.T) {
 		if r.Status == 0 {
 			break
 		}
-		if failures++; r.Status != 125 || !strings.Contains(r.Stderr, "out of file descriptors") && !strings.Contains(r.Stderr, "too many open files") {
+		if failures++; r.Status != 125 || !strings.Contains(r.Stderr, "out of file descriptors") {
 			t.Errorf("with %d descriptors: status %d: %s", limit, r.Status, r.Stderr)
 		}
 		if limit > 200 {

@@ -22,7 +22,7 @@ func TestLog(t *testing.T) {
 		for message, parts := range map[string][]string{
 			"start":   {"id:" + id, "project:" + e.Project, "exit 3"},
 			"exit":    {"id:" + id, "project:" + e.Project, "exit 3", "result:exit-code", "status:3", "wallMs:", "cpuMs:"},
-			"refused": {"one too many", "reason:session limit reached"},
+			"refused": {"one too many", "project:" + e.Project, "reason:session limit reached"},
 		} {
 			found := entries(t, log, message)
 			harness.Equal(t, len(found), 1)

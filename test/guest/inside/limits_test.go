@@ -16,8 +16,9 @@ import (
 )
 
 // storm forks without end, and its main process exits 7 once a fork has been refused.
+// A shell that gives up stays as sleep, or the storm could collapse by itself.
 const storm = `exec bash -c 'trap "" TERM
-(f() { f | f & }; f) 2>/dev/null &
+(f() { trap "exec sleep 1000" EXIT; f & f & wait; }; f) 2>/dev/null &
 until read -r _ refused </sys/fs/cgroup/pids.events; ((refused)); do :; done
 read -r tasks </sys/fs/cgroup/pids.current; ((tasks <= 31)) && exit 7'`
 
@@ -53,11 +54,14 @@ func checkLimits(t *testing.T, top string) {
 	t.Run("a fork storm keeps its true result", func(t *testing.T) {
 		exit := finish(asTester(t), 7, storm, "--pids", "30").Exit
 		harness.Equal(t, exit.Result, wire.ResultExitCode)
-		harness.Contains(t, strings.Join(exit.Notices, "\n"), "limit of 30 tasks", "leftover processes")
+		harness.Contains(t, strings.Join(exit.Notices, "\n"), "limit of 30 tasks")
+		if exit.Leftovers < 20 {
+			t.Fatalf("only %d leftovers were counted", exit.Leftovers)
+		}
 		_, pids := beneath(top)
 		for _, pid := range pids {
-			name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
-			harness.Lacks(t, string(name), "bash")
+			cmdline, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+			harness.Lacks(t, string(cmdline), "bash\x00", "sleep\x00")
 		}
 	})
 	t.Run("one task is enough", func(t *testing.T) {

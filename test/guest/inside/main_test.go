@@ -35,6 +35,8 @@ func TestMain(m *testing.M) {
 	if err := errors.Join(os.MkdirAll("/home/tester/app", 0o755), os.Chown("/home/tester", tester, tester), os.Chown("/home/tester/app", tester, tester)); err != nil {
 		panic(err)
 	}
+	// At fixed addresses, the emulator translates a library once.
+	_ = os.WriteFile("/proc/sys/kernel/randomize_va_space", []byte("0"), 0)
 	harness.Main(m)
 }
 
