@@ -89,7 +89,7 @@ for (const version of ["v2", "v1"] as const) {
       if (version === "v2") {
         await t.test("a schedule cannot run a shell check", async () => {
           const schedule = (more: object) => {
-            const input = JSON.stringify({ prompt: "again", when: { every: "1h" }, ...more })
+            const input = JSON.stringify({ prompt: "again", when: { every: "1 hour" }, ...more })
             return model.call("execute", { code: `return await tools.opencode.schedule_create(${input})` })
           }
           assert.match(await schedule({ until: { run: "mkdir escaped" } }), /would run outside the sandbox/)
