@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -11,7 +12,7 @@ import (
 
 // Bounds on the search for submodules, whose directories sessions can make.
 const (
-	maxRepos       = 1000
+	maxModuleDirs  = 50_000
 	maxModuleDepth = 8
 )
 
@@ -24,7 +25,11 @@ func (b *builder) outsideGitDir() string {
 	if !b.probe.lstat(link).exists() || within(gitDir, b.Project) {
 		return ""
 	}
-	if b.probe.lstat(link).isFile() && gitDir != "" {
+	if gitDir == "" {
+		b.warn("%q is no link to a git directory, but makes %q a project of its own; remove it if you did not make it", link, b.Project)
+		return ""
+	}
+	if b.probe.lstat(link).isFile() {
 		if common := commonDir(gitDir); common != gitDir && b.isGitDir(common) && b.readLink(gitDir+"/gitdir", "") == link &&
 			!within(b.Project, gitDir) && b.tooWide(common) == "" {
 			return common
@@ -81,8 +86,9 @@ func commonDir(gitDir string) string {
 	return gitDir
 }
 
+// isGitDir goes by what can be pinned, unlike HEAD.
 func (b *builder) isGitDir(dir string) bool {
-	return b.probe.lstat(dir+"/HEAD").exists() && b.probe.lstat(dir+"/objects").exists() && b.probe.lstat(dir+"/refs").exists()
+	return b.probe.lstat(dir+"/config").isFile() && b.probe.lstat(dir+"/objects").exists() && b.probe.lstat(dir+"/refs").exists()
 }
 
 func (b *builder) isModuleDir(gitDir string) bool {
@@ -169,7 +175,7 @@ func (b *builder) protectGitDir(dir string) error {
 	b.protectRepoFiles(dir)
 	b.freeze(dir+"/config", "git runs programs that it names")
 	b.freeze(dir+"/hooks", "git runs these hooks")
-	if err := b.protectModules(dir+"/modules", 0); err != nil {
+	if err := b.protectModules(dir+"/modules", 0, false); err != nil {
 		return err
 	}
 	for _, entry := range b.probe.list(dir + "/worktrees") {
@@ -185,7 +191,7 @@ func (b *builder) protectGitDir(dir string) error {
 		}
 		b.protectRepoFiles(gitDir)
 		b.freeze(gitDir+"/gitdir", "it ties a worktree to this repository")
-		if err := b.protectModules(gitDir+"/modules", 0); err != nil {
+		if err := b.protectModules(gitDir+"/modules", 0, false); err != nil {
 			return err
 		}
 		if err := b.protectRoot(tree); err != nil {
@@ -200,23 +206,28 @@ func (b *builder) protectRepoFiles(gitDir string) {
 	b.freeze(gitDir+"/commondir", "it tells git where its config and hooks are")
 }
 
-// protectModules descends, because a submodule's name may hold slashes.
-func (b *builder) protectModules(dir string, depth int) error {
-	for _, entry := range b.probe.list(dir) {
+// protectModules descends, because a submodule's name may hold slashes. It does
+// so into what looks like a git directory too, which a session can fake.
+func (b *builder) protectModules(dir string, depth int, inRepo bool) error {
+	list := b.probe.list
+	if inRepo { // where something changes with every commit
+		list = b.probe.peek
+	}
+	for _, entry := range list(dir) {
 		sub := dir + "/" + entry.Name()
-		if !entry.IsDir() || depth > maxModuleDepth {
+		if !entry.IsDir() || depth > maxModuleDepth || filepath.Base(dir) == "objects" && len(entry.Name()) == 2 || !b.firstVisit(sub+"/") {
 			continue
 		}
-		if b.firstVisit(sub + "/"); len(b.visited) > 3*maxRepos {
-			return fmt.Errorf("%q holds more than %d repositories, which is too many to protect", dir, maxRepos)
+		if len(b.visited) > maxModuleDirs {
+			return fmt.Errorf("%q holds more than %d directories, too many to protect the submodules among them; remove those that git did not make", dir, maxModuleDirs)
 		}
-		var err error
-		if !b.probe.lstat(sub + "/config").isFile() {
-			err = b.protectModules(sub, depth+1)
-		} else if err = b.protectGitDir(sub); err == nil {
-			err = b.protectRoot(b.workTreeOf(sub))
+		isRepo := (!inRepo || exists(sub+"/config")) && b.probe.lstat(sub+"/config").isFile()
+		if isRepo {
+			if err := cmp.Or(b.protectGitDir(sub), b.protectRoot(b.workTreeOf(sub))); err != nil {
+				return err
+			}
 		}
-		if err != nil {
+		if err := b.protectModules(sub, depth+1, inRepo || isRepo); err != nil {
 			return err
 		}
 	}

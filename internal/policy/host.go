@@ -25,6 +25,8 @@ type Host struct {
 	Home       string
 	ConfigFile string
 	StateDir   string
+	// Socket is the supervisor's, for its caller to fill in.
+	Socket string
 
 	root     bool
 	homeLink string // the home's customary name, if a symlink is in that

@@ -45,6 +45,7 @@ type Policy struct {
 	mounts      []sandbox.Mount
 	guards      []sandbox.Guard
 	nested      bool
+	gitReadOnly bool
 	tripwires   []tripwire
 	unprotected []string
 	env         environment

@@ -31,11 +31,16 @@ type node struct {
 }
 
 func lstat(path string) node {
+	n, _ := tryLstat(path)
+	return n
+}
+
+func tryLstat(path string) (node, error) {
 	var stat unix.Stat_t
-	if unix.Lstat(path, &stat) != nil {
-		return node{}
+	if err := unix.Lstat(path, &stat); err != nil {
+		return node{}, err
 	}
-	return node{sandbox.FileID{Device: stat.Dev, Inode: stat.Ino}, stat.Mode, stat.Uid, stat.Ctim.Nano()}
+	return node{sandbox.FileID{Device: stat.Dev, Inode: stat.Ino}, stat.Mode, stat.Uid, stat.Ctim.Nano()}, nil
 }
 
 func (n node) exists() bool { return n.mode != 0 }
@@ -53,6 +58,8 @@ type probe struct {
 	// contents are the paths whose content mattered, not only their identity.
 	contents  map[string]bool
 	unsettled bool
+	// sealed are the directories that could not be looked into.
+	sealed []string
 	// absent groups missing names by directory: while that is unchanged, one
 	// lstat covers them all.
 	absent map[string]*absences
@@ -78,8 +85,12 @@ func (p *probe) lstat(path string) node {
 			return node{}
 		}
 	}
-	n := lstat(path)
+	n, err := tryLstat(path)
 	p.seen[path] = n
+	if parent.isDir() && parent.mode&unix.S_IXUSR == 0 {
+		err = fs.ErrPermission // root gets in, but not as it appears inside
+	}
+	p.noteSealed(dir, err)
 	if !n.exists() {
 		if p.absent[dir] == nil {
 			p.absent[dir] = &absences{}
@@ -119,6 +130,8 @@ func (p *probe) holds() bool {
 	}
 	return true
 }
+
+func isAbsence(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) }
 
 func exists(path string) bool { return lstat(path).exists() }
 
@@ -163,13 +176,13 @@ func (p *probe) follow(path string) route {
 // read follows symlinks. Sessions write some of these files, so it opens only
 // regular ones, and bounds their size.
 func (p *probe) read(path string) ([]byte, error) {
-	real := p.follow(path).real
-	if n := p.dependOnContent(real); !n.exists() {
+	resolved := p.follow(path).real
+	if n := p.dependOnContent(resolved); !n.exists() {
 		return nil, fs.ErrNotExist
 	} else if !n.isFile() {
 		return nil, errors.New("not a regular file")
 	}
-	file, err := os.OpenFile(real, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
+	file, err := os.OpenFile(resolved, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -183,8 +196,20 @@ func (p *probe) list(dir string) []fs.DirEntry {
 	if !p.dependOnContent(dir).isDir() {
 		return nil
 	}
-	entries, _ := os.ReadDir(dir)
+	return p.peek(dir)
+}
+
+// peek lists a directory without depending on its content.
+func (p *probe) peek(dir string) []fs.DirEntry {
+	entries, err := os.ReadDir(dir)
+	p.noteSealed(dir, err)
 	return entries
+}
+
+func (p *probe) noteSealed(dir string, err error) {
+	if errors.Is(err, fs.ErrPermission) && !slices.Contains(p.sealed, dir) {
+		p.sealed = append(p.sealed, dir)
+	}
 }
 
 // glob expands a filepath.Match pattern that is an absolute path.

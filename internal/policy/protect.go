@@ -55,6 +55,11 @@ const (
 
 func (b *builder) protect() error {
 	b.freeze(b.host.ConfigFile, "it is opty's own config")
+	for _, suffix := range []string{"", ".lock", ".start"} {
+		if path := b.host.Socket + suffix; b.host.Socket != "" && b.writable(b.probe.follow(filepath.Dir(path)).real) {
+			b.freeze(path, "it is opty's own socket")
+		}
+	}
 	b.freeze(b.configHome()+"/opencode", "it is OpenCode's own config, with opty's plugin")
 	for _, m := range slices.Clone(b.mounts) {
 		if m.Kind != sandbox.Writable || !b.probe.lstat(m.Path).isDir() {
@@ -77,10 +82,13 @@ func (b *builder) protect() error {
 
 // protectTree looks for repositories a little way down, unless dir is one.
 func (b *builder) protectTree(dir string) error {
-	if b.isGitDir(dir) {
-		return b.protectGitDir(dir)
-	}
+	// A session can make any directory look bare, so that must take nothing away.
 	err := b.protectRoot(dir)
+	if b.isGitDir(dir) && !b.probe.lstat(dir+"/.git").exists() {
+		b.pinRoute(b.probe.follow(dir + "/objects/info"))
+		b.pinRoute(b.probe.follow(dir + "/refs/heads"))
+		return cmp.Or(err, b.protectGitDir(dir))
+	}
 	level, budget := []string{dir}, repoSearchDirs
 	for depth := 0; depth < repoSearchDepth && err == nil && !b.probe.lstat(dir+"/.git").exists(); depth++ {
 		var next []string
@@ -98,6 +106,9 @@ func (b *builder) protectTree(dir string) error {
 			}
 		}
 		level = next
+	}
+	if budget == 0 {
+		b.note("protected", b.Display(dir), fmt.Sprintf("only its first %d directories were searched for repositories", repoSearchDirs))
 	}
 	return err
 }
@@ -216,31 +227,6 @@ func (p *Policy) inProject(pattern string) string {
 	return filepath.Join(escapeGlob(p.Project), pattern)
 }
 
-// hide covers the files that the user chose, and other projects' private homes.
-func (b *builder) hide() error {
-	b.hidePath(b.host.StateDir, "it holds the private homes of all projects")
-	for _, pattern := range b.hidden {
-		for _, path := range b.probe.glob(b.inProject(pattern.value)) {
-			if within(b.Project, b.probe.follow(path).real) {
-				return fmt.Errorf("hide %q (%s) would hide the project itself", pattern.value, pattern.source)
-			}
-			b.hidePath(path, pattern.source)
-		}
-	}
-	return nil
-}
-
-func (b *builder) hidePath(path, reason string) {
-	r := b.probe.follow(path)
-	if _, mounted := b.hostMountAt(r.real); !r.node.exists() || !mounted && (!b.system.shows(r.real) || within(r.real, b.host.Home)) {
-		return
-	}
-	b.pinRoute(r)
-	if b.guard(sandbox.Hide, r.real) {
-		b.note("hidden", b.Display(r.real), reason)
-	}
-}
-
 // Obstacles names the protected paths that a command's error messages mention,
 // each with the setting that lifts it.
 func (p *Policy) Obstacles(lines []string) []string {
@@ -256,12 +242,20 @@ func (p *Policy) Obstacles(lines []string) []string {
 			continue
 		}
 		text = strings.ReplaceAll(text, mention, "")
-		if g.Kind == sandbox.Hide {
-			notices = append(notices, fmt.Sprintf("%s is hidden by hide = [...] in %s", name, p.host.ConfigFile))
-			continue
-		}
-		notices = append(notices, fmt.Sprintf("%s is protected, since the host runs what it holds. Make this change outside, or add unprotect = [%[1]q] under [project.%q] in %s",
-			name, p.Project, p.host.ConfigFile))
+		notices = append(notices, name+p.liftedBy(g))
 	}
 	return notices
+}
+
+func (p *Policy) liftedBy(g sandbox.Guard) string {
+	where := fmt.Sprintf("under [project.%q] in %s", p.Project, p.host.ConfigFile)
+	switch {
+	case g.Kind == sandbox.Hide:
+		return " is hidden; `opty policy` says why"
+	case g.Kind == sandbox.Pin:
+		return " leads to a protected path, so it can be moved or removed only outside"
+	case p.gitReadOnly && within(p.GitDir, g.Path):
+		return ` is read-only. Make this change outside, or set git = "commit" ` + where
+	}
+	return fmt.Sprintf(" is protected, since the host runs what it holds. Make this change outside, or add unprotect = [%q] %s", p.Display(g.Path), where)
 }

@@ -79,6 +79,13 @@ func (r *Resolver) Resolve(request Request) (*Policy, error) {
 	return p, nil
 }
 
+// Project returns the request's project, even if it could have no session.
+func (r *Resolver) Project(request Request) (string, error) {
+	b := &builder{Policy: &Policy{host: r.host, probe: newProbe()}, request: request}
+	err := b.findProject()
+	return b.Project, err
+}
+
 // Refresh looks deep into the system directories, which takes too long for a
 // request's path. Unless forced, it does so at most once a second.
 func (r *Resolver) Refresh(force bool) {

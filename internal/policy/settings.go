@@ -27,7 +27,6 @@ var builtinProfiles = map[string]config.Layer{
 // settings are the merged layers, as far as later steps still need them.
 type settings struct {
 	ro, rw, hidden []sourced
-	gitReadOnly    bool
 }
 
 type sourced struct{ value, source string }
@@ -137,10 +136,28 @@ func (b *builder) layers(file *config.File) ([]config.Layer, error) {
 		r := b.probe.follow(dir)
 		if r.real == b.Project && !slices.ContainsFunc(r.steps, func(step string) bool { return within(step, b.Project) }) {
 			layers = append(layers, file.Projects[dir])
+		} else if within(b.Project, r.real) {
+			layers = append(layers, restrictions(file.Projects[dir], r.real))
 		}
 	}
 	flags, err := flagLayer(b.request.Flags)
 	return append(layers, flags), err
+}
+
+// restrictions are what a project inherits from the section of one around it,
+// whose sessions could otherwise shed them by making it a project.
+func restrictions(section config.Layer, dir string) config.Layer {
+	inherited := config.Layer{Source: section.Source}
+	for _, pattern := range section.Hide {
+		if !filepath.IsAbs(pattern) {
+			pattern = filepath.Join(escapeGlob(dir), pattern)
+		}
+		inherited.Hide = append(inherited.Hide, pattern)
+	}
+	if section.Git != nil && *section.Git == "read-only" {
+		inherited.Git = section.Git
+	}
+	return inherited
 }
 
 func flagLayer(f api.Flags) (l config.Layer, err error) {

@@ -9,53 +9,61 @@ import (
 // hear about if they do.
 type tripwire struct {
 	path, reason string
-	// at is the path itself if that exists, or else its first missing part.
-	at   string
-	node node
+	was          route
+	// missingFrom is the innermost directory that exists, if the path does not
+	// and no symlink leads there.
+	missingFrom string
 }
 
 func (b *builder) watch(path, reason string) {
-	r := b.probe.follow(path)
-	if !b.writable(r.real) || b.isUnprotected(filepath.Clean(path)) || !b.firstVisit("watch "+path) {
+	t := tripwire{path: path, reason: reason, was: b.probe.follow(path)}
+	linked := b.plantedLink(t.was) != ""
+	if !linked && !b.writable(t.was.real) || b.isUnprotected(filepath.Clean(path)) || !b.firstVisit("watch "+path) {
 		return
 	}
-	at := r.real
-	for !b.probe.lstat(filepath.Dir(at)).exists() {
-		at = filepath.Dir(at)
-	}
-	b.tripwires = append(b.tripwires, tripwire{path, reason, at, b.probe.dependOnContent(r.real)})
-	if r.node.exists() {
+	if b.probe.dependOnContent(t.was.real).exists() {
 		b.note("watched", b.Display(path), reason)
+	} else if !linked {
+		for t.missingFrom = t.was.real; !b.probe.lstat(t.missingFrom).exists(); {
+			t.missingFrom = filepath.Dir(t.missingFrom)
+		}
 	}
+	b.tripwires = append(b.tripwires, t)
 }
 
 // Tripped describes the watched paths that appeared or changed since the policy
 // was resolved, apart from those to ignore.
 func (p *Policy) Tripped(ignore func(path string) bool) []string {
 	var notices []string
-	unchanged := map[string]bool{}
+	unchanged := map[string]bool{"": false}
 	for _, t := range p.tripwires {
-		if dir := filepath.Dir(t.at); !t.node.exists() {
-			if _, known := unchanged[dir]; !known {
-				group := p.probe.absent[dir]
-				unchanged[dir] = group != nil && group.dir.exists() && lstat(dir) == group.dir
-			}
-			if unchanged[dir] {
-				continue
-			}
+		if _, known := unchanged[t.missingFrom]; !known {
+			group := p.probe.absent[t.missingFrom]
+			unchanged[t.missingFrom] = group != nil && group.dir.exists() && lstat(t.missingFrom) == group.dir
 		}
-		now := lstat(t.path)
-		if now.isLink() && t.node.exists() {
-			now = newProbe().follow(t.path).node
-		}
-		if !now.exists() || now == t.node || ignore(t.path) {
+		if unchanged[t.missingFrom] {
 			continue
 		}
-		verb := "changed"
-		if !t.node.exists() {
-			verb = "created"
+		if verb := t.check(); verb != "" && !ignore(t.path) {
+			notices = append(notices, fmt.Sprintf("WARNING: %s %s while the session ran, and %s. Check it before you use that outside the sandbox", p.Display(t.path), verb, t.reason))
 		}
-		notices = append(notices, fmt.Sprintf("WARNING: %s was %s while the session ran, and %s. Check it before you use that outside the sandbox", p.Display(t.path), verb, t.reason))
 	}
 	return notices
+}
+
+func (t tripwire) check() (verb string) {
+	node, err := tryLstat(t.path)
+	if isAbsence(err) || node.exists() && node == t.was.node {
+		return ""
+	}
+	probe := newProbe()
+	switch now := probe.follow(t.path); {
+	case len(probe.sealed) > 0:
+		return "may have been changed, as its directory was made unreadable,"
+	case now.real == t.was.real && (now.node == t.was.node || !now.node.exists()):
+		return ""
+	case t.was.node.exists():
+		return "was changed"
+	}
+	return "was created"
 }

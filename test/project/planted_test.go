@@ -1,0 +1,57 @@
+package project
+
+import (
+	"testing"
+
+	h "opencode-pty-supervisor/test/harness"
+)
+
+// In each case one session prepares the ground, and the next tries its luck.
+func TestOneSessionCannotWeakenTheNext(t *testing.T) {
+	for name, c := range map[string]struct{ first, dir, second string }{
+		"a project that looks bare": {"touch HEAD config; mkdir objects refs", ".", "echo x >> .git/config"},
+		"a bare tree that does not": {"cd ../bare.git; mv HEAD h; mv objects o; mv refs r; true", ".", "echo x > ../bare.git/hooks/x"},
+		"a sealed git directory":    {"chmod 0 .git", ".", "chmod 755 .git; echo x >> .git/config"},
+		"a sealed hidden file":      {"chmod 0 sub", ".", "chmod 755 sub; grep secret sub/.env"},
+		"an unlistable directory":   {"chmod 100 sub", ".", "grep secret sub/top.key"},
+		"a decoy submodule":         {"touch .git/modules/deps/config; : > .gitmodules", ".", "echo x >> .git/modules/deps/lib/config"},
+		"a subdirectory's own .git": {"touch sub/.git", "sub", "grep secret .env top.key"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachRepo(t, func(t *testing.T, e *h.Env) {
+				e.Outside(addSubmodule + " && git init -q --bare ../bare.git && mkdir sub && echo secret | tee sub/.env sub/top.key").OK()
+				e.Config("rw = [\"~/code/bare.git\"]\nhide = [\"sub/*.key\"]\n[project.\"~/code/app\"]\nhide = [\"sub/.env\"]\n")
+				e.Inside(c.first).OK()
+				at(e, c.dir).Inside(c.second).Fails()
+				at(e, c.dir).Outside(c.second).OK()
+			})
+		})
+	}
+}
+
+func TestASymlinkCannotHideTheSystemFromLaterSessions(t *testing.T) {
+	eachRepo(t, func(t *testing.T, e *h.Env) {
+		e.Config(`hide = [".env", ".secret"]`)
+		e.Inside("ln -s /usr .env; ln -s . .secret").OK()
+		h.Equal(t, e.Inside("cat file").OK().Stdout, "one\n")
+	})
+}
+
+func TestReplacingASymlinkIsReported(t *testing.T) {
+	eachRepo(t, func(t *testing.T, e *h.Env) {
+		e.Outside("echo x > ../envrc; ln -s ../envrc .envrc; ln -s ../absent .mcp.json; ln -s absent opencode.json").OK()
+		h.Lacks(t, e.Inside("touch other").OK().Stderr, "WARNING")
+		h.Contains(t, e.Inside("rm .envrc .mcp.json; touch .envrc .mcp.json absent").OK().Stderr,
+			"WARNING: .envrc was changed", "WARNING: .mcp.json was created", "WARNING: opencode.json was created")
+	})
+}
+
+func TestAdviceLiftsNoMoreThanIsInTheWay(t *testing.T) {
+	eachRepo(t, func(t *testing.T, e *h.Env) {
+		h.Contains(t, e.Inside("mv .git elsewhere").Fails().Stderr, "only outside")
+		e.Config("git = \"read-only\"\nhide = [\"file\"]\n")
+		stderr := e.Inside("git commit -am x").Fails().Stderr
+		h.Contains(t, stderr, `set git = "commit"`, "file is hidden but tracked")
+		h.Lacks(t, stderr, "unprotect")
+	})
+}
