@@ -16,6 +16,10 @@ func (c *child) exec(command Command, streams *streams) error {
 		return err
 	}
 	unix.Umask(command.Umask)
+	if limit := (unix.Rlimit{}); command.OpenFiles > 0 && unix.Prlimit(c.pid, unix.RLIMIT_NOFILE, nil, &limit) == nil {
+		limit.Cur = min(max(command.OpenFiles, 3), limit.Max)
+		_ = unix.Prlimit(c.pid, unix.RLIMIT_NOFILE, &limit, nil)
+	}
 	name := command.Argv[0]
 	path, err := lookPath(name, command.Env)
 	if err != nil {

@@ -100,6 +100,8 @@ type Command struct {
 	Dir   string
 	DirID FileID
 	Umask int
+	// OpenFiles, unless zero, is the soft limit on descriptors, up to the hard one.
+	OpenFiles uint64
 	// Terminal gives the command a controlling terminal of Cols by Rows.
 	// Otherwise it gets pipes, with one for both outputs if MergeStderr is set.
 	Terminal    bool

@@ -6,6 +6,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -129,8 +130,12 @@ func (w *Workspace) Mount(overlay Overlay) error {
 // Done is closed when the workspace and every process in it have ended.
 func (w *Workspace) Done() <-chan struct{} { return w.done }
 
-// Close ends the workspace and every process in it, and waits for that.
+// Close ends the workspace and every process in it, and waits for that, unless
+// the kernel cannot end them in good time.
 func (w *Workspace) Close() {
 	w.process.kill()
-	<-w.done
+	select {
+	case <-w.done:
+	case <-time.After(answerTimeout):
+	}
 }

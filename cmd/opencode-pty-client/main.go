@@ -29,7 +29,9 @@ with a connected socket as descriptor 3, and the directory as descriptor 4`
 
 func main() {
 	status, err := run(os.Args[1:])
-	if err != nil {
+	if errors.Is(err, unix.EPIPE) {
+		status = 128 + int(unix.SIGPIPE)
+	} else if err != nil {
 		fmt.Fprintln(os.Stderr, "opty:", err)
 		status = 125
 	}

@@ -70,10 +70,31 @@ func run(config supervisor.Config) (err error) {
 			_ = unix.Dup3(1, 2, 0)
 		}
 	}
+	if config.OnDemand {
+		if err := shedLimits(); err != nil {
+			return err
+		}
+	}
 	unix.Umask(0o022)
 	// A log reader that goes away must not take the sessions along.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
 	defer stop()
 	return supervisor.Run(ctx, config)
+}
+
+// shedLimits lifts the limits that were meant for the first caller's one command.
+func shedLimits() error {
+	for _, resource := range []int{unix.RLIMIT_FSIZE, unix.RLIMIT_DATA, unix.RLIMIT_AS, unix.RLIMIT_CPU} {
+		var limit unix.Rlimit
+		if err := unix.Getrlimit(resource, &limit); err != nil {
+			return err
+		}
+		limit.Cur = limit.Max
+		if resource == unix.RLIMIT_CPU && limit.Max != unix.RLIM_INFINITY {
+			return errors.New("under this limit on CPU time (ulimit -t) it would be killed, with all its sessions; run any opty command without the limit first")
+		}
+		_ = unix.Setrlimit(resource, &limit)
+	}
+	return nil
 }

@@ -20,6 +20,7 @@ const (
 	OpRead     = "read"     //   Read: Page
 	OpScreen   = "screen"   //   Target: Screen
 	OpWait     = "wait"     //   Wait: Waited
+	OpSignal   = "signal"   //   Signal: None
 	OpKill     = "kill"     //   Kill: Session
 	OpAllow    = "allow"    // + Allow: None
 	OpPublish  = "publish"  // + Publish: None
@@ -89,8 +90,10 @@ type Launch struct {
 	// Env names further variables: NAME to pass, or NAME=VALUE to set.
 	Env Strings `json:"env,omitempty"`
 	// FixedEnv takes from Environ only what toolchains and the config need.
-	FixedEnv  bool   `json:"fixedEnv,omitempty"`
-	Umask     *int   `json:"umask,omitempty"`
+	FixedEnv bool `json:"fixedEnv,omitempty"`
+	Umask    *int `json:"umask,omitempty"`
+	// OpenFiles is the soft limit on descriptors, up to the supervisor's hard one.
+	OpenFiles uint64 `json:"openFiles,omitempty"`
 	TimeoutMs int64  `json:"timeoutMs,omitempty"`
 	Title     string `json:"title,omitempty"`
 	// Owner labels the session in listings.
@@ -245,6 +248,12 @@ type Waited struct {
 	Reason  string  `json:"reason"`
 	Line    *Line   `json:"line,omitempty"`
 	Session Session `json:"session"`
+}
+
+// Signal signals a session's command.
+type Signal struct {
+	Target
+	Signal uint8 `json:"signal"`
 }
 
 // Kill ends a session, and with Cleanup forgets it.

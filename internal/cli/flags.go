@@ -64,6 +64,13 @@ func (f *launchFlags) launch(c *cobra.Command, argv []string) (launch *api.Launc
 	l.Argv, l.Environ, l.Env, l.TimeoutMs = argv, os.Environ(), f.env, f.timeout.milliseconds()
 	l.Umask = new(unix.Umask(0))
 	unix.Umask(*l.Umask)
+	l.OpenFiles = inheritedOpenFiles()
+	// Or an unset shell variable would quietly give the default.
+	for _, name := range []string{"memory", "project", "profile", "workdir"} {
+		if flag := c.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return nil, "", fmt.Errorf("--%s is empty", name)
+		}
+	}
 	if c.Flags().Changed("pids") {
 		l.Pids = &f.pids
 	}
@@ -89,6 +96,15 @@ func (f *launchFlags) launch(c *cobra.Command, argv []string) (launch *api.Launc
 	return l, ".", nil
 }
 
+// inheritedOpenFiles returns the limit that Go raised at start-up. Exec is the one
+// call that puts it back, and it does so even when it fails.
+func inheritedOpenFiles() uint64 {
+	var limit unix.Rlimit
+	_ = unix.Exec("", nil, nil)
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	return limit.Cur
+}
+
 func resolvePlace(place *api.Place) (err error) {
 	if place.Project != "" {
 		place.Project, err = absolute(place.Project)
@@ -104,11 +120,19 @@ func absolute(path string) (string, error) {
 	if path == "" || !utf8.ValidString(path) {
 		return "", fmt.Errorf("the path %q is empty or not UTF-8", path)
 	}
-	if filepath.IsAbs(path) {
-		return path, nil
+	if !filepath.IsAbs(path) {
+		here, err := unix.Getwd()
+		if err != nil {
+			return "", err
+		}
+		path = here + "/" + path
 	}
-	here, err := unix.Getwd() // the real one, so that ".." means what it means to the kernel
-	return filepath.Join(here, path), err
+	// After a symlink, ".." does not mean what cleaning the text would make of it.
+	if end := strings.LastIndex(path+"/", "/../") + len("/.."); end >= len("/..") {
+		dir, err := filepath.EvalSymlinks(path[:end])
+		return filepath.Join(dir, path[end:]), err
+	}
+	return filepath.Clean(path), nil
 }
 
 func isInside(dir, project string) bool {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 
@@ -86,16 +87,31 @@ func spawn(path string) error {
 	}
 	// Descriptors that we inherited would otherwise live as long as it does.
 	_ = unix.CloseRange(3, ^uint(0), unix.CLOSE_RANGE_CLOEXEC)
-	process, err := os.StartProcess(program, []string{program, "--on-demand", "--socket", path}, &os.ProcAttr{
-		Dir: "/", Env: env, Files: []*os.File{null, null, stderr}, Sys: &syscall.SysProcAttr{Setsid: true},
-	})
-	_ = stderr.Close()
-	if err != nil {
+	started := make(chan error)
+	go func() {
+		shedScheduling()
+		process, err := os.StartProcess(program, []string{program, "--on-demand", "--socket", path}, &os.ProcAttr{
+			Dir: "/", Env: env, Files: []*os.File{null, null, stderr}, Sys: &syscall.SysProcAttr{Setsid: true},
+		})
+		if started <- errors.Join(err, stderr.Close()); err == nil {
+			_, _ = process.Wait() // should we outlive it
+		}
+	}()
+	if err := <-started; err != nil {
 		return err
 	}
-	go process.Wait() //nolint:errcheck // only reaps it, should we outlive it
 	if said, _ := io.ReadAll(messages); len(said) > 0 {
 		return errors.New(strings.TrimPrefix(strings.TrimSpace(string(said)), install.Supervisor+": "))
 	}
 	return nil
+}
+
+// shedScheduling takes the goroutine's thread for good, and resets its processors
+// and priority as far as it may. Every later caller's sessions inherit them.
+func shedScheduling() {
+	runtime.LockOSThread()
+	var all unix.CPUSet
+	all.Fill()
+	_ = unix.SchedSetaffinity(0, &all)
+	_ = unix.Setpriority(unix.PRIO_PROCESS, unix.Gettid(), 0)
 }

@@ -14,8 +14,8 @@ import (
 // File replaces the file's content by what edit makes of it, keeping its mode,
 // and a symlink that leads to it. A missing file reads as empty.
 func File(path string, edit func(old []byte) ([]byte, error)) error {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		path = real
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err

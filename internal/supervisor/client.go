@@ -131,10 +131,13 @@ func olderBuild(what string) error {
 // reply sends a Reply. A client that is gone needs no error.
 func (c *client) reply(value any, files ...*os.File) error {
 	payload, err := json.Marshal(value)
-	if err == nil {
-		_ = c.Write(wire.TypeReply, payload, files...)
+	if err != nil {
+		return err
 	}
-	return err
+	if err = c.Write(wire.TypeReply, payload, files...); errors.Is(err, wire.ErrMalformed) {
+		return err
+	}
+	return nil
 }
 
 // untilHangUp returns a context that ends when the client stops sending, even

@@ -123,7 +123,7 @@ func (s *supervisor) dismiss(match func(*owner) bool) {
 	owned := s.sessionsOf(match)
 	s.launching.Unlock()
 	for _, n := range owned {
-		n.stop()
+		n.stopBecause("its agent is gone")
 	}
 	for _, n := range owned {
 		<-n.ended

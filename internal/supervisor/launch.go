@@ -23,6 +23,7 @@ const (
 	defaultUmask             = 0o077
 	// launchAttempts allows for the host changing files under a sandbox being built.
 	launchAttempts = 4
+	maxShownArgv   = 4096
 )
 
 // An order is a request for a session.
@@ -42,7 +43,7 @@ type order struct {
 // launch starts a session. It returns the notices for the client even with an
 // error, which may be a *sandbox.ExecError.
 func (s *supervisor) launch(o order) (*session, []string, error) {
-	o.client.argv = o.Argv
+	o.client.argv = abridge(o.Argv)
 	if err := validate(o.Launch); err != nil {
 		return nil, nil, err
 	}
@@ -71,6 +72,18 @@ func (s *supervisor) launch(o order) (*session, []string, error) {
 		}
 		s.resolver.Refresh(true)
 	}
+}
+
+// abridge keeps enough of argv to show.
+func abridge(argv []string) (kept []string) {
+	left := maxShownArgv
+	for _, arg := range argv {
+		if left -= len(arg) + 1; left < 0 {
+			return append(kept, arg[:max(len(arg)+left, 0)]+"…")
+		}
+		kept = append(kept, arg)
+	}
+	return kept
 }
 
 func validate(l *api.Launch) error {
@@ -142,6 +155,7 @@ func (o order) command(dir place, env []string) sandbox.Command {
 		Dir:         dir.path,
 		DirID:       dir.id,
 		Umask:       *cmp.Or(o.Umask, new(defaultUmask)),
+		OpenFiles:   o.OpenFiles,
 		Terminal:    !o.Pipes,
 		Cols:        cmp.Or(o.Cols, defaultCols),
 		Rows:        cmp.Or(o.Rows, defaultRows),
@@ -164,7 +178,9 @@ func (n *session) abandon(cause error) {
 	} else if _, ok := errors.AsType[*sandbox.ExecError](cause); ok {
 		n.refill()
 	}
-	if w != nil {
+	if errors.Is(cause, errOldMounts) {
+		w.supervisor.workspaces.retire(w)
+	} else if w != nil {
 		w.supervisor.workspaces.release(w)
 	}
 }

@@ -23,6 +23,7 @@ var operations = map[string]operation{
 	api.OpRead:     onSessions((*supervisor).read),
 	api.OpScreen:   onSessions((*supervisor).screen),
 	api.OpWait:     onSessions((*supervisor).wait),
+	api.OpSignal:   onSessions((*supervisor).signal),
 	api.OpKill:     onSessions((*supervisor).kill),
 	api.OpStatus:   onSessions((*supervisor).status),
 	api.OpAllow:    onProject((*supervisor).allow),

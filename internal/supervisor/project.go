@@ -105,11 +105,10 @@ func (s *supervisor) explain(dir place, explain api.Explain) ([]string, error) {
 func (s *supervisor) clean(dir place, clean api.Clean) (api.Cleaned, error) {
 	project := ""
 	if !clean.All {
-		p, err := s.resolve(dir, api.Flags{Place: clean.Place}, nil)
-		if err != nil {
+		var err error
+		if project, err = s.resolver.Project(policy.Request{Dir: dir.path, Flags: api.Flags{Place: clean.Place}}); err != nil {
 			return api.Cleaned{}, err
 		}
-		project = p.Project
 	}
 	s.workspaces.closeIdle(func(w *workspace) bool { return clean.All || w.key.project == project })
 	removed, inUse, err := s.state.Clean(project)

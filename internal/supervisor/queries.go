@@ -105,13 +105,21 @@ func (n *session) awaitEnd(ctx context.Context) error {
 	return ctx.Err()
 }
 
+func (s *supervisor) signal(_ context.Context, signal api.Signal) (api.None, error) {
+	n, err := s.sessions.find(signal.ID)
+	if err == nil {
+		err = n.signal([]byte{signal.Signal})
+	}
+	return api.None{}, err
+}
+
 // kill finishes its job even if the client leaves.
 func (s *supervisor) kill(_ context.Context, kill api.Kill) (api.Session, error) {
 	n, err := s.sessions.find(kill.ID)
 	if err != nil {
 		return api.Session{}, err
 	}
-	n.stop()
+	n.stopBecause("of `opty kill`")
 	if <-n.ended; errors.Is(n.err, errUnstoppable) {
 		return api.Session{}, n.err
 	}

@@ -151,6 +151,9 @@ func (n *session) logExit(attrs []any) {
 	if e.PeakMemoryBytes != nil {
 		attrs = append(attrs, "peakMemoryBytes", *e.PeakMemoryBytes)
 	}
+	if len(e.Notices) > 0 {
+		attrs = append(attrs, "notices", e.Notices)
+	}
 	log.Info("exit", attrs...)
 }
 

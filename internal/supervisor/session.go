@@ -81,7 +81,7 @@ func (n *session) begin() {
 	if !n.Pipes {
 		n.console = console.New(n.stdio.Terminal, cmp.Or(n.Cols, defaultCols), cmp.Or(n.Rows, defaultRows), !n.held)
 	}
-	n.Environ, n.Env = nil, nil
+	n.Argv, n.Environ, n.Env = abridge(n.Argv), nil, nil
 	s := n.workspace.supervisor
 	closing := s.sessions.add(n)
 
@@ -110,7 +110,7 @@ func (n *session) run() {
 	}
 
 	outcome, err := n.await()
-	if err != nil {
+	if err != nil && !errors.Is(err, errUnstoppable) {
 		n.box.launcher.Close() // nothing is reported while a process may be left
 	}
 	if n.console != nil {
@@ -152,6 +152,17 @@ func (n *session) await() (sandbox.Outcome, error) {
 
 // stop ends the session at somebody's request.
 func (n *session) stop() { n.end(wire.ResultStopped) }
+
+// stopBecause is for when whoever holds the session did not ask for it.
+func (n *session) stopBecause(reason string) {
+	n.mu.Lock()
+	unexpected := n.held && n.cause == "" && !n.over
+	n.mu.Unlock()
+	if unexpected {
+		n.notify("stopped, because " + reason)
+	}
+	n.stop()
+}
 
 // end is the one way to end a session's processes. It does not wait.
 func (n *session) end(cause wire.Result) {

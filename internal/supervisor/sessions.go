@@ -131,7 +131,7 @@ func (ss *sessions) stopAll() {
 	ss.closing = true
 	ss.mu.Unlock()
 	for _, n := range ss.all() {
-		n.stop()
+		n.stopBecause("the supervisor is shutting down")
 	}
 	ss.live.Wait()
 }

@@ -62,6 +62,7 @@ type supervisor struct {
 	resolver *policy.Resolver
 	runtime  *sandbox.Runtime
 	watcher  *watch.Watcher
+	mounts   *watch.Mounts
 	limits   *limiter
 
 	clients    clients
@@ -116,6 +117,7 @@ func Run(ctx context.Context, config Config) error {
 	if s.host, err = policy.CurrentHost(); err != nil {
 		return err
 	}
+	s.host.Socket = s.Socket
 	s.state, s.resolver, s.gate = state.Dir(s.host.StateDir), policy.NewResolver(s.host), peer.NewGate(s.Pin)
 	s.standIns = standin.Keeper(s.host.StateDir + "/stand-ins")
 	s.standIns.Sweep()
@@ -126,6 +128,10 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer s.watcher.Close()
+	if s.mounts, err = watch.NewMounts(); err != nil {
+		return err
+	}
+	defer s.mounts.Close()
 	if listener == nil {
 		if listener, err = listen(s.ctx, s.Socket); err != nil {
 			return err

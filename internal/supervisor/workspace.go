@@ -29,6 +29,7 @@ type workspace struct {
 	// opened is closed when the fields below are set, or err is.
 	opened  chan struct{}
 	err     error
+	bornIn  int      // the epoch of the host's mounts
 	project *os.File // keeps the directory's inode number from being reused
 	storage *state.Storage
 	sandbox *sandbox.Workspace
@@ -56,6 +57,7 @@ func keyOf(p *policy.Policy) workspaceKey { return workspaceKey{p.Project, p.Pro
 
 func (w *workspace) open() (err error) {
 	s := w.supervisor
+	w.bornIn = s.mounts.Epoch()
 	if w.project, err = os.OpenFile(w.key.project, unix.O_PATH, 0); err != nil {
 		return fmt.Errorf("%w: %w", sandbox.ErrStale, err)
 	}
@@ -103,8 +105,9 @@ func (w *workspace) plan(p *policy.Policy) (plan sandbox.Plan, notices []string)
 // take returns a built box for the plan. Busy says that requests come faster
 // than spares are made.
 func (w *workspace) take(plan sandbox.Plan, limits cgroup.Limits) (b *box, busy bool) {
+	epoch := w.supervisor.mounts.Epoch()
 	w.mu.Lock()
-	if i := slices.IndexFunc(w.spares, func(spare *box) bool { return spare.plan.Equal(plan) }); i >= 0 {
+	if i := slices.IndexFunc(w.spares, func(spare *box) bool { return spare.serves(plan, epoch) }); i >= 0 {
 		b = w.spares[i]
 		w.spares = slices.Delete(w.spares, i, i+1)
 	}
@@ -116,7 +119,7 @@ func (w *workspace) take(plan sandbox.Plan, limits cgroup.Limits) (b *box, busy 
 		}
 		w.discard(b) // what it lacked then may be there now
 	}
-	b = newBox(plan)
+	b = newBox(plan, epoch)
 	b.build(w, limits)
 	return b, busy
 }
@@ -128,13 +131,14 @@ func (w *workspace) refill(plan sandbox.Plan, limits cgroup.Limits, want int) {
 	if w.closed || w.private || w.supervisor.ctx.Err() != nil {
 		return
 	}
+	epoch := w.supervisor.mounts.Epoch()
 	for _, spare := range w.spares {
-		if spare.plan.Equal(plan) {
+		if spare.serves(plan, epoch) {
 			want--
 		}
 	}
 	for range want {
-		b := newBox(plan)
+		b := newBox(plan, epoch)
 		w.spares = append(w.spares, b)
 		w.supervisor.background.Go(func() {
 			b.build(w, limits)

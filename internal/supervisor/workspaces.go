@@ -58,7 +58,7 @@ func (ws *workspaces) join(s *supervisor, key workspaceKey, private bool) (w *wo
 	return w, isNew
 }
 
-// retire releases a workspace that is of no more use to anyone.
+// retire releases a workspace that no new session should join.
 func (ws *workspaces) retire(w *workspace) {
 	ws.mu.Lock()
 	ws.remove(w)

@@ -129,3 +129,39 @@ func TestSystemSecretsAreHidden(t *testing.T) {
 		opty run cat /etc/default/public /etc/default/key; opty shutdown`
 	h.Equal(t, e.Exec(e.Command("unshare", "--mount", "sh", "-c", script)).OK().Stdout, "secret\nopen\n")
 }
+
+func TestALaterCallerIsNotBoundByTheFirst(t *testing.T) {
+	h.EachUser(t, func(t *testing.T, e *h.Env) {
+		const look = "nproc; ulimit -S -n; ulimit -S -t"
+		h.Contains(t, e.Outside("ulimit -t 100; opty run true").Exits(125).Stderr, "ulimit -t")
+		e.Outside("ulimit -S -n 200; ulimit -S -t 100; taskset -c 0 opty run true").OK()
+		h.Equal(t, e.Inside(look).OK().Stdout, e.Outside(look).OK().Stdout)
+	})
+}
+
+func TestANewMountIsSeen(t *testing.T) {
+	t.Parallel()
+	h.NeedRoot(t)
+	for _, propagation := range []string{"private", "shared"} {
+		e := h.New(t)
+		script := `mount --make-r` + propagation + ` / && mkdir data && opty run true && mount -t tmpfs tmpfs data && echo mounted > data/file &&
+			opty run cat data/file; opty shutdown`
+		h.Equal(t, e.Exec(e.Command("unshare", "--mount", "--propagation", "private", "sh", "-c", script)).OK().Stdout, "mounted\n")
+	}
+}
+
+func TestASocketInTheProjectStays(t *testing.T) {
+	h.EachUser(t, func(t *testing.T, e *h.Env) {
+		e.Vars = append(e.Vars, "OPTY_SOCKET="+e.Project+"/in.sock")
+		e.Inside("! rm in.sock && ! rm in.sock.lock").OK()
+	})
+}
+
+func TestAStopFromElsewhereIsSaid(t *testing.T) {
+	h.EachUser(t, func(t *testing.T, e *h.Env) {
+		job := e.Spawn(e.Command("opty", "run", "sh", "-c", "trap 'exit 0' TERM; echo up; read line"))
+		h.Equal(t, job.Line(), "up")
+		e.Opty("shutdown").OK()
+		h.Contains(t, job.Finish().Stderr, "opty: stopped, because the supervisor is shutting down")
+	})
+}
