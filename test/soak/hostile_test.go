@@ -104,8 +104,9 @@ func TestGarbageIsRefused(t *testing.T) {
 		if !bytes.HasPrefix(message, header(wire.TypeRequest, len(message)-12)) {
 			c.HangUp() // or it may wait for the rest
 		}
-		if frame, err := c.Read(); err != nil || frame.Type != wire.TypeError {
-			return fmt.Errorf("%q was answered with %v, %v", message, frame.Type, err)
+		frame, err := c.Read()
+		if err := errors.Join(err, same(frame.Type, wire.TypeError)); err != nil {
+			return fmt.Errorf("the answer to %.400q: %w", message, err)
 		}
 		return nil
 	})

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -77,8 +76,7 @@ func (r *rig) killOne(random *rand.Rand, victim int) int {
 	if victim == theClient {
 		harness.Must(r.T, job.Process.Kill())
 	} else {
-		candidates := slices.DeleteFunc(census.Tree(r.process.PID), func(p census.Process) bool { return p.Depth != victim })
-		target := candidates[choice%len(candidates)]
+		target := r.pick(victim, choice)
 		_ = target.Signal(unix.SIGKILL) // a launcher may have just ended
 		eventually(r.T, func() error { return same(target.Alive(), false) })
 	}
@@ -102,6 +100,24 @@ func (r *rig) killOne(random *rand.Rand, victim int) int {
 		r.checkBystander(bystander, victim)
 	}
 	return result.Status
+}
+
+// pick returns a process at that depth. A launcher counts once more for each
+// process of its session, or the spares would take most of the kills.
+func (r *rig) pick(depth, choice int) census.Process {
+	var lots []census.Process
+	heads := map[int]census.Process{}
+	for _, p := range census.Tree(r.process.PID) {
+		if p.Depth == depth {
+			heads[p.PID] = p
+		} else if p.Depth > depth {
+			heads[p.PID] = heads[p.Parent]
+		} else {
+			continue
+		}
+		lots = append(lots, heads[p.PID])
+	}
+	return lots[choice%len(lots)]
 }
 
 func (r *rig) checkBystander(bystander api.Target, victim int) {
