@@ -2,7 +2,7 @@ version: "2"
 
 run:
   build-tags:
-    - generate
+    - libseccomp
     - guest
 
 linters:

@@ -55,4 +55,4 @@ clean:
 	rm -rf bin dist .tools
 
 include deploy/install.mk
--include plugin/plugin.mk
+include plugin/plugin.mk

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-//go:generate go run -tags generate ./internal/compile programs.go
+//go:generate go run -tags libseccomp ./internal/compile programs.go
 
 // A Profile selects a filter. A value that is not listed here means Default.
 type Profile int

@@ -27,7 +27,7 @@ var toolchainVariables = slices.Concat(goVariables, []string{
 // selectsToolchains are the only ones that a policy depends on.
 var selectsToolchains = slices.Concat(readPlaces, writtenPlaces, certificateFiles, registryVariables, []string{
 	"PATH", "GOENV", "GOPROXY", "GOSUMDB", "XDG_CACHE_HOME", "XDG_DATA_HOME",
-	"NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "PIP_CONFIG_FILE",
+	"NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "PIP_CONFIG_FILE", "OPENCODE_CONFIG_DIR",
 })
 
 // environment is what a policy adds to a session's variables.

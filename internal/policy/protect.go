@@ -60,7 +60,11 @@ func (b *builder) protect() error {
 			b.freeze(path, "it is opty's own socket")
 		}
 	}
-	b.freeze(b.configHome()+"/opencode", "it is OpenCode's own config, with opty's plugin")
+	for _, dir := range []string{b.configHome() + "/opencode", lookupEnv(b.request.Environ, "OPENCODE_CONFIG_DIR")} {
+		if filepath.IsAbs(dir) {
+			b.freeze(dir, "it is OpenCode's own config, with opty's plugin")
+		}
+	}
 	for _, m := range slices.Clone(b.mounts) {
 		if m.Kind != sandbox.Writable || !b.probe.lstat(m.Path).isDir() {
 			continue

@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"bytes"
-	"container/list"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,7 +9,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -25,11 +23,6 @@ const (
 	requestTimeout = 5 * time.Second
 	// lingerTimeout is how long a client has to read its last frame and close.
 	lingerTimeout = time.Second
-	// maxSilent bounds the connections that have not made a request. The oldest
-	// makes room, so a flood cannot keep a prompt client out.
-	maxSilent = 1024
-	// maxWaiting bounds the other connections, beyond one for each session.
-	maxWaiting = 1024
 )
 
 // A client is one connection, which makes one request.
@@ -170,66 +163,4 @@ func (c *client) close() {
 	_, _ = io.Copy(io.Discard, c.socket)
 	_ = c.socket.Close()
 	c.peer.Close()
-}
-
-// clients are the open connections.
-type clients struct {
-	serving sync.WaitGroup
-
-	mu       sync.Mutex
-	all      map[*client]*list.Element // to its place among the silent, if it has one
-	silent   list.List
-	lastSeen time.Time
-}
-
-func (cs *clients) add(c *client) {
-	cs.serving.Add(1)
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	if cs.all == nil {
-		cs.all = map[*client]*list.Element{}
-	}
-	if cs.silent.Len() >= maxSilent {
-		oldest, _ := cs.silent.Remove(cs.silent.Front()).(*client)
-		_ = oldest.socket.Close()
-	}
-	cs.all[c] = cs.silent.PushBack(c)
-}
-
-func (cs *clients) spoke(c *client, limit int) error {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	if len(cs.all)-cs.silent.Len() >= limit {
-		return errors.New("too many connections are open")
-	}
-	cs.silent.Remove(cs.all[c])
-	return nil
-}
-
-func (cs *clients) remove(c *client) {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	cs.silent.Remove(cs.all[c])
-	delete(cs.all, c)
-	cs.lastSeen = time.Now()
-	cs.serving.Done()
-}
-
-func (cs *clients) idleFor(d time.Duration) bool {
-	cs.mu.Lock()
-	defer cs.mu.Unlock()
-	return len(cs.all) == 0 && time.Since(cs.lastSeen) >= d
-}
-
-// dismiss gives the clients a moment to read their last frames.
-func (cs *clients) dismiss() {
-	cutOff := time.AfterFunc(lingerTimeout, func() {
-		cs.mu.Lock()
-		defer cs.mu.Unlock()
-		for c := range cs.all {
-			_ = c.socket.Close()
-		}
-	})
-	defer cutOff.Stop()
-	cs.serving.Wait()
 }

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"os"
 	"runtime"
 
@@ -56,7 +57,7 @@ func onSessions[P, R any](answer func(*supervisor, context.Context, P) (R, error
 		ctx, stop := c.untilHangUp(context.Background())
 		defer stop()
 		result, err := answer(s, ctx, *params)
-		if err != nil && ctx.Err() != nil {
+		if errors.Is(err, context.Canceled) {
 			return nil
 		}
 		if err != nil {

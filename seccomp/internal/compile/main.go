@@ -1,4 +1,4 @@
-//go:build generate
+//go:build libseccomp
 
 // Compile turns the policy into BPF programs and writes them as Go source.
 //
