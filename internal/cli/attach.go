@@ -42,13 +42,12 @@ func attachTo(attach api.Attach, keyName string) error {
 	}
 	size := relay.Size()
 	attach.Cols, attach.Rows = size.Cols, size.Rows
-	signals := relay.NewSignals()
 	var attached api.Attached
-	conn, _, err := client.Request{Op: api.OpAttach, Params: attach, Sent: signals.Catch}.Open(&attached)
+	conn, _, err := client.Request{Op: api.OpAttach, Params: attach}.Open(&attached)
 	if err != nil {
 		return aboutSession(attach.ID, err)
 	}
-	terminal := relay.Terminal{Conn: conn, Signals: signals, Size: size, Clipboard: attached.Clipboard, DetachKey: letter[0] - '@', ReadOnly: attach.ReadOnly}
+	terminal := relay.Terminal{Conn: conn, ID: attach.ID, Size: size, Clipboard: attached.Clipboard, DetachKey: letter[0] - '@', ReadOnly: attach.ReadOnly}
 	exit, err := terminal.Run()
 	fmt.Fprintln(os.Stderr)
 	if errors.Is(err, relay.ErrDetached) {

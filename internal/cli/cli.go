@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"opencode-pty-supervisor/internal/client"
+	"opencode-pty-supervisor/internal/relay"
 	"opencode-pty-supervisor/internal/version"
 )
 
@@ -35,6 +36,9 @@ func Main() int {
 	}
 	if s, ok := errors.AsType[status](err); ok {
 		return int(s)
+	}
+	if interrupted, ok := errors.AsType[relay.Interrupted](err); ok {
+		return 128 + int(interrupted.Signal)
 	}
 	say(err.Error())
 	return statusFailed

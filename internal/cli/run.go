@@ -58,9 +58,8 @@ func run(launch *api.Launch, dirName string) error {
 	if err != nil {
 		return err
 	}
-	signals := relay.NewSignals()
 	var started api.Started
-	conn, pipes, err := client.Request{Op: api.OpRun, Params: launch, Dir: dir, Start: true, Sent: signals.Catch}.Open(&started)
+	conn, pipes, err := client.Request{Op: api.OpRun, Params: launch, Dir: dir, Start: true}.Open(&started)
 	if err != nil {
 		return err
 	}
@@ -71,9 +70,9 @@ func run(launch *api.Launch, dirName string) error {
 	var exit wire.Exit
 	var complaints obstacle.Scanner
 	if launch.Pipes {
-		exit, err = relay.Pipes(conn, pipes, signals, launch.MergeStderr, complaints.Scan)
+		exit, err = relay.Pipes(conn, pipes, launch.MergeStderr, complaints.Scan)
 	} else {
-		exit, err = (&relay.Terminal{Conn: conn, Signals: signals, Size: size, Clipboard: started.Clipboard, Observe: complaints.Scan}).Run()
+		exit, err = (&relay.Terminal{Conn: conn, ID: started.ID, Size: size, Clipboard: started.Clipboard, Observe: complaints.Scan}).Run()
 	}
 	say(exit.Notices...)
 	if errors.Is(err, unix.EPIPE) {

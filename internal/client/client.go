@@ -74,8 +74,6 @@ type Request struct {
 	Dir *os.File
 	// Start says whether to start a supervisor for it.
 	Start bool
-	// Sent, if set, is called while the supervisor is at work.
-	Sent func()
 }
 
 // Open makes the request, and returns the connection after the first reply,
@@ -119,9 +117,6 @@ func (c *Conn) Do(r Request, reply any) ([]*os.File, error) {
 	}
 	if err := c.Send(wire.TypeRequest, payload, r.Dir); err != nil {
 		return nil, err
-	}
-	if r.Sent != nil {
-		r.Sent()
 	}
 	return c.Reply(reply)
 }

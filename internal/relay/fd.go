@@ -5,6 +5,7 @@ package relay
 
 import (
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -30,15 +31,20 @@ func WriteAll(fd int, data []byte) error {
 
 // ReadSome waits for some bytes. It returns none at the end, or on an error.
 func ReadSome(fd int, buffer []byte) []byte {
+	data, _ := read(fd, buffer)
+	return data
+}
+
+func read(fd int, buffer []byte) ([]byte, error) {
 	for {
 		n, err := unix.Read(fd, buffer)
 		switch {
 		case err == nil:
-			return buffer[:n]
+			return buffer[:n], nil
 		case errors.Is(err, unix.EIO) && inBackground(fd):
 			time.Sleep(backgroundRetry)
 		case retry(err, fd, unix.POLLIN) != nil:
-			return nil
+			return nil, err
 		}
 	}
 }
@@ -46,13 +52,33 @@ func ReadSome(fd int, buffer []byte) []byte {
 // retry returns nil, after waiting if need be, for an error that only means "again".
 func retry(err error, fd int, event int16) error {
 	if errors.Is(err, unix.EAGAIN) {
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: event}}, -1)
+		await(fd, event)
 		return nil
 	}
 	if errors.Is(err, unix.EINTR) {
 		return nil
 	}
 	return err
+}
+
+func await(fd int, event int16) {
+	for n := 0; n <= 0; {
+		n, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: event}}, -1)
+	}
+}
+
+// pending returns how many bytes a pipe holds.
+func pending(fd int) int {
+	n, _ := unix.IoctlGetUint32(fd, unix.TIOCINQ)
+	return int(n)
+}
+
+// outputSteps is odd while a session's output is being written.
+var outputSteps atomic.Uint64
+
+func writing() (done func()) {
+	outputSteps.Add(1)
+	return func() { outputSteps.Add(1) }
 }
 
 // inBackground reports whether fd is our terminal, and another job has it.
@@ -67,7 +93,8 @@ func SameOutput() bool {
 	return unix.Fstat(stdout, &out) == nil && unix.Fstat(stderr, &err) == nil && out.Dev == err.Dev && out.Ino == err.Ino
 }
 
-func isType(fd int, typ uint32) bool {
+func typeOf(fd int) uint32 {
 	var stat unix.Stat_t
-	return unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == typ
+	_ = unix.Fstat(fd, &stat)
+	return stat.Mode & unix.S_IFMT
 }

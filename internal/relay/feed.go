@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,57 +11,108 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// feed copies our stdin to the session's, until finish is called.
-func feed(pipe *os.File) (finish func()) {
-	to := int(pipe.Fd())
-	if isType(stdin, unix.S_IFREG) {
-		// A reading end of our own, to ask afterwards how much is left in the pipe.
-		if reader, err := unix.Open(fmt.Sprintf("/proc/self/fd/%d", to), unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
-			f := &fileFeed{reader: reader}
-			go f.copy(pipe, to)
-			return f.giveBack
-		}
-	}
+// A feeder copies our stdin to the session's. As far as it can, it leaves what the
+// command does not read, so that a shell loop over lines can run opty for each.
+type feeder struct {
+	pipe *os.File
+	to   int
+
+	mu sync.Mutex
+	// settle brings stdin to where the command stopped reading.
+	settle func()
+	err    error
+}
+
+func feed(pipe *os.File) *feeder {
+	f := &feeder{pipe: pipe, to: int(pipe.Fd()), settle: func() {}}
 	go func() {
 		defer pipe.Close()
-		signal.Ignore(unix.SIGTTIN) // a background job that never reads must not be stopped
-		buffer := make([]byte, bufferSize)
-		for data := ReadSome(stdin, buffer); len(data) > 0 && WriteAll(to, data) == nil; {
-			data = ReadSome(stdin, buffer)
+		switch buffer := make([]byte, bufferSize); typeOf(stdin) {
+		case unix.S_IFREG:
+			f.copyFile(buffer)
+		case unix.S_IFIFO:
+			if f.offerFirst(buffer) {
+				f.copy(buffer)
+			}
+		default:
+			if _, err := unix.IoctlGetTermios(stdin, unix.TCGETS); err == nil {
+				signal.Ignore(unix.SIGTTIN) // a background job that never reads must not be stopped
+			}
+			f.copy(buffer)
 		}
 	}()
-	return func() {}
+	return f
 }
 
-// A fileFeed gives back to a file what the command did not read of it, so that a
-// shell loop over its lines can run opty for each.
-type fileFeed struct {
-	reader int
-
-	mu     sync.Mutex
-	unsent []byte
+// finish keeps the lock, which ends the copying.
+func (f *feeder) finish() error {
+	f.mu.Lock()
+	f.settle()
+	return f.err
 }
 
-func (f *fileFeed) copy(pipe *os.File, to int) {
-	defer pipe.Close()
-	_ = unix.SetNonblock(to, true)
-	for buffer := make([]byte, bufferSize); ; {
-		f.mu.Lock()
-		if len(f.unsent) == 0 {
-			f.unsent = ReadSome(stdin, buffer)
-		}
-		n, err := unix.Write(to, f.unsent)
-		f.unsent = f.unsent[max(n, 0):]
-		f.mu.Unlock()
-		if n == 0 || retry(err, to, unix.POLLOUT) != nil {
-			return
-		}
+func (f *feeder) copy(buffer []byte) {
+	data, err := read(stdin, buffer)
+	for len(data) > 0 && WriteAll(f.to, data) == nil {
+		data, err = read(stdin, buffer)
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.failed(err)
+}
+
+// failed passes over a stdin that was never meant to be read, as under nohup.
+func (f *feeder) failed(err error) {
+	if err != nil && !errors.Is(err, unix.EBADF) {
+		f.err = fmt.Errorf("read the command's input: %w", err)
 	}
 }
 
-// giveBack keeps the lock, which ends the copying.
-func (f *fileFeed) giveBack() {
+// offerFirst shows the command the beginning of a pipe without taking it out, and
+// reports whether the command has read that.
+func (f *feeder) offerFirst(buffer []byte) bool {
+	// A pipe of one page is writable again only when it is empty.
+	_, _ = unix.FcntlInt(uintptr(f.to), unix.F_SETPIPE_SZ, 1)
+	await(stdin, unix.POLLIN)
 	f.mu.Lock()
-	unread, _ := unix.IoctlGetUint32(f.reader, unix.TIOCINQ)
-	_, _ = unix.Seek(stdin, -int64(len(f.unsent))-int64(unread), io.SeekCurrent)
+	offered, _ := unix.Tee(stdin, f.to, len(buffer), unix.SPLICE_F_NONBLOCK)
+	if offered > 0 {
+		f.settle = func() {
+			f.settle = func() {}
+			if taken := int(offered) - pending(f.to); taken > 0 {
+				_, _ = read(stdin, buffer[:taken])
+			}
+		}
+	}
+	f.mu.Unlock()
+	await(f.to, unix.POLLOUT)
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.settle()
+	_, _ = unix.FcntlInt(uintptr(f.to), unix.F_SETPIPE_SZ, bufferSize)
+	return pending(f.to) == 0
+}
+
+func (f *feeder) copyFile(buffer []byte) {
+	// An end of our own, to ask how much is left in the pipe after we have closed it.
+	reader, err := unix.Open(fmt.Sprintf("/proc/self/fd/%d", f.to), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		f.copy(buffer)
+		return
+	}
+	_ = unix.SetNonblock(f.to, true)
+	var unsent []byte
+	for more := true; more; {
+		f.mu.Lock()
+		f.settle = func() { _, _ = unix.Seek(stdin, -int64(len(unsent)+pending(reader)), io.SeekCurrent) }
+		if len(unsent) == 0 {
+			unsent, err = read(stdin, buffer)
+			f.failed(err)
+		}
+		n, err := unix.Write(f.to, unsent)
+		unsent = unsent[max(n, 0):]
+		f.mu.Unlock()
+		more = n != 0 && retry(err, f.to, unix.POLLOUT) == nil
+	}
 }

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -21,22 +22,33 @@ const (
 
 // Pipes relays a session's three pipes until it ends. It shows observe what goes
 // to stderr.
-func Pipes(conn *client.Conn, pipes []*os.File, signals Signals, merged bool, observe func([]byte)) (wire.Exit, error) {
+func Pipes(conn *client.Conn, pipes []*os.File, merged bool, observe func([]byte)) (wire.Exit, error) {
 	if len(pipes) != 3 {
 		return wire.Exit{}, fmt.Errorf("%w: %d pipes instead of 3", wire.ErrMalformed, len(pipes))
 	}
 	defer runtime.KeepAlive(pipes)
-	go func() {
-		for sig := range signals {
-			forward(conn, sig)
-		}
-	}()
-	defer feed(pipes[stdin])()
+	signals, input := catch(), feed(pipes[stdin])
 	outputs := [2]*output{newOutput(pipes[stdout], stdout, nil), newOutput(pipes[stderr], stderr, observe)}
 	if merged {
 		outputs[0].observe = observe
 	}
+	exit, err := attend(signals, func(sig unix.Signal) { forward(conn, sig) }, func() (wire.Exit, error) { return relayOutputs(conn, outputs) })
+	return exit, cmp.Or(err, input.finish())
+}
 
+// forward passes a signal on. When we are suspended, so is the command.
+func forward(conn *client.Conn, sig unix.Signal) {
+	send := func(sig unix.Signal) { _ = conn.Write(wire.TypeSignal, []byte{byte(sig)}) }
+	if sig != unix.SIGTSTP {
+		send(sig)
+		return
+	}
+	send(unix.SIGSTOP)
+	suspend()
+	send(unix.SIGCONT)
+}
+
+func relayOutputs(conn *client.Conn, outputs [2]*output) (wire.Exit, error) {
 	for ready := [3]unix.PollFd{}; ready[2].Revents == 0; {
 		ready = [3]unix.PollFd{outputs[0].pollFd(), outputs[1].pollFd(), {Fd: int32(conn.FD), Events: unix.POLLIN}}
 		_, _ = unix.Poll(ready[:], -1)
@@ -49,12 +61,10 @@ func Pipes(conn *client.Conn, pipes []*os.File, signals Signals, merged bool, ob
 	exit, err := conn.Stream(func([]byte) error { return nil })
 	for _, o := range outputs {
 		// No more than the pipe holds: another session may have been handed it.
-		for left := o.pending(); left > 0 && o.from >= 0; {
+		for left := pending(o.from); left > 0 && o.from >= 0; {
 			left -= o.move()
 		}
-		if err == nil {
-			err = o.err
-		}
+		err = cmp.Or(err, o.err)
 	}
 	return exit, err
 }
@@ -75,16 +85,12 @@ func newOutput(pipe *os.File, to int, observe func([]byte)) *output {
 
 func (o *output) pollFd() unix.PollFd { return unix.PollFd{Fd: int32(o.from), Events: unix.POLLIN} }
 
-func (o *output) pending() int {
-	n, _ := unix.IoctlGetUint32(o.from, unix.TIOCINQ)
-	return int(n)
-}
-
 // move passes on what is ready. If our reader is gone it closes the pipe, so the
 // command gets the SIGPIPE that it would have got outside.
 func (o *output) move() int {
+	defer writing()()
 	n, err := 0, io.EOF
-	if o.pending() > 0 {
+	if pending(o.from) > 0 {
 		n, err = o.transfer()
 	}
 	if n >= bufferSize && !o.grown {
@@ -102,7 +108,7 @@ func (o *output) move() int {
 }
 
 func (o *output) transfer() (int, error) {
-	if o.buffer == nil && o.observe == nil && isType(o.to, unix.S_IFIFO) {
+	if o.buffer == nil && o.observe == nil && typeOf(o.to) == unix.S_IFIFO {
 		n, err := unix.Splice(o.from, nil, o.to, nil, floodPipeSize, 0)
 		return int(n), err
 	}

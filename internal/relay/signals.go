@@ -3,41 +3,64 @@ package relay
 import (
 	"os"
 	"os/signal"
+	"time"
 
 	"golang.org/x/sys/unix"
 
-	"opencode-pty-supervisor/internal/client"
 	"opencode-pty-supervisor/wire"
 )
 
-// Signals are the signals that this process catches on a session's behalf.
-type Signals chan os.Signal
+// stuckAfter is how long a write may block, once we have been told to terminate.
+const stuckAfter = time.Second
 
-// NewSignals catches nothing yet.
-func NewSignals() Signals { return make(Signals, 16) }
+// Interrupted is the error when a signal ended the relay, which was held up by a
+// reader that does not read.
+type Interrupted struct{ unix.Signal }
 
-// Catch takes some time, which is best spent while the supervisor is at work. It
-// leaves alone what was inherited as ignored, as under nohup.
-func (s Signals) Catch() {
-	for _, sig := range []unix.Signal{unix.SIGHUP, unix.SIGINT} {
+func (i Interrupted) Error() string { return i.String() }
+
+// catch takes the signals that would end or stop this process, and more. It leaves
+// alone what was inherited as ignored, as under nohup.
+func catch(more ...os.Signal) chan os.Signal {
+	caught := append(more, unix.SIGTERM, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGTSTP)
+	for _, sig := range []os.Signal{unix.SIGHUP, unix.SIGINT} {
 		if !signal.Ignored(sig) {
-			signal.Notify(s, sig)
+			caught = append(caught, sig)
 		}
 	}
-	signal.Notify(s, unix.SIGTERM, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2, unix.SIGTSTP)
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, caught...)
+	return signals
 }
 
-// forward passes a signal on. When we are suspended, so is the command.
-func forward(conn *client.Conn, sig os.Signal) {
-	send := func(sig unix.Signal) { _ = conn.Write(wire.TypeSignal, []byte{byte(sig)}) }
-	number, _ := sig.(unix.Signal)
-	if number != unix.SIGTSTP {
-		send(number)
-		return
+// attend handles signals until relay returns.
+func attend(signals <-chan os.Signal, handle func(unix.Signal), relay func() (wire.Exit, error)) (wire.Exit, error) {
+	var exit wire.Exit
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		exit, err = relay()
+		done <- err
+	}()
+	var check <-chan time.Time
+	var told unix.Signal
+	for progress := uint64(0); ; {
+		select {
+		case err := <-done:
+			return exit, err
+		case caught := <-signals:
+			sig, _ := caught.(unix.Signal)
+			if handle(sig); check == nil && (sig == unix.SIGTERM || sig == unix.SIGINT || sig == unix.SIGHUP || sig == unix.SIGQUIT) {
+				told, progress, check = sig, outputSteps.Load(), time.Tick(stuckAfter)
+			}
+		case <-check:
+			if now := outputSteps.Load(); now != progress || now%2 == 0 {
+				progress = now
+				continue
+			}
+			return wire.Exit{}, Interrupted{told}
+		}
 	}
-	send(unix.SIGSTOP)
-	suspend()
-	send(unix.SIGCONT)
 }
 
 // suspend returns when this process has been continued.

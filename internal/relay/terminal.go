@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/client"
 	"opencode-pty-supervisor/internal/clipboard"
 	"opencode-pty-supervisor/wire"
@@ -27,8 +28,8 @@ const saneModes = "\x1b[0m\x1b(B\x0f\x1b7\x1b[?6l\x1b[r\x1b8\x1b[4l\x1b[?7h\x1b[
 
 // A Terminal relays a session that has one.
 type Terminal struct {
-	Conn    *client.Conn
-	Signals Signals
+	Conn *client.Conn
+	ID   string
 	// Size is what the session was told that our terminal measures.
 	Size wire.Resize
 	// Clipboard lets the session write to the person's clipboard.
@@ -40,6 +41,7 @@ type Terminal struct {
 	DetachKey byte
 	ReadOnly  bool
 
+	resizing  sync.Mutex
 	detached  atomic.Bool
 	filter    clipboard.Filter
 	alternate alternateScreen
@@ -62,14 +64,18 @@ func Size() wire.Resize {
 // Run relays until the session ends, and leaves our terminal as it found it.
 func (t *Terminal) Run() (wire.Exit, error) {
 	// A write to a closed stdout must come back here, not end the process.
-	signal.Notify(t.Signals, unix.SIGWINCH, unix.SIGCONT, unix.SIGPIPE)
+	signals := catch(unix.SIGWINCH, unix.SIGCONT, unix.SIGPIPE)
 	t.makeRaw()
 	defer t.restore(true)
-	go t.handleSignals()
 	go t.relayKeys()
 
 	toPerson := term.IsTerminal(stdout)
-	exit, err := t.Conn.Stream(func(output []byte) error { return t.show(output, toPerson) })
+	exit, err := attend(signals, t.handle, func() (wire.Exit, error) {
+		return t.Conn.Stream(func(output []byte) error { return t.show(output, toPerson) })
+	})
+	if _, stuck := errors.AsType[Interrupted](err); stuck {
+		return exit, err
+	}
 	if t.detached.Load() {
 		err = ErrDetached
 	}
@@ -81,6 +87,7 @@ func (t *Terminal) Run() (wire.Exit, error) {
 }
 
 func (t *Terminal) show(output []byte, toPerson bool) error {
+	defer writing()()
 	if toPerson && !t.Clipboard {
 		output = t.filter.Strip(output)
 	}
@@ -119,7 +126,7 @@ func (t *Terminal) awaitForeground() {
 	for !t.makeRaw() {
 		time.Sleep(backgroundRetry)
 	}
-	t.Signals <- unix.SIGWINCH
+	t.resize()
 }
 
 func (t *Terminal) restore(finished bool) {
@@ -131,26 +138,28 @@ func (t *Terminal) restore(finished bool) {
 	t.cooked, t.finished = nil, t.finished || finished
 }
 
-func (t *Terminal) handleSignals() {
-	for sig := range t.Signals {
-		switch {
-		case sig == unix.SIGPIPE:
-		case sig == unix.SIGWINCH:
-			t.resize()
-		case sig == unix.SIGTSTP:
-			t.restore(false)
-			suspend()
-		case sig == unix.SIGCONT:
-			go t.awaitForeground()
-		case t.DetachKey != 0:
-			t.detach()
-		default:
-			forward(t.Conn, sig)
-		}
+// handle never writes to the connection, where it could queue behind input that
+// the command does not read.
+func (t *Terminal) handle(sig unix.Signal) {
+	switch {
+	case sig == unix.SIGPIPE:
+	case sig == unix.SIGWINCH:
+		go t.resize()
+	case sig == unix.SIGTSTP:
+		t.restore(false)
+		suspend()
+	case sig == unix.SIGCONT:
+		go t.awaitForeground()
+	case t.DetachKey != 0:
+		t.detach()
+	case (client.Request{Op: api.OpSignal, Params: api.Signal{Target: api.Target{ID: t.ID}, Signal: uint8(sig)}}).Call(&api.None{}) != nil:
+		t.Conn.HangUp()
 	}
 }
 
 func (t *Terminal) resize() {
+	t.resizing.Lock()
+	defer t.resizing.Unlock()
 	if size := Size(); size != t.Size && !t.ReadOnly {
 		t.Size = size
 		payload, _ := size.MarshalBinary()

@@ -165,3 +165,21 @@ func TestAStopFromElsewhereIsSaid(t *testing.T) {
 		h.Contains(t, job.Finish().Stderr, "opty: stopped, because the supervisor is shutting down")
 	})
 }
+
+func TestASignalGetsThroughWhateverIsStuck(t *testing.T) {
+	h.EachUser(t, func(t *testing.T, e *h.Env) {
+		unread := e.Spawn(e.Command("opty", "run", "--tty", "sh", "-c", "stty raw -echo; echo up; exec sleep 1000"))
+		h.Equal(t, unread.Line(), "up")
+		_, _ = unread.Stdin.Write(make([]byte, 200_000)) // more than the terminal and the supervisor hold
+		h.Must(t, unread.Process.Signal(syscall.SIGTERM))
+		unread.Finish().Exits(143)
+
+		for _, mode := range []string{"--tty", "--no-tty"} {
+			stalled := e.Spawn(e.Command("opty", "run", mode, "sh", "-c", "trap '' TERM; yes"))
+			h.Equal(t, stalled.Line(), "y")
+			h.Must(t, stalled.Process.Signal(syscall.SIGTERM))
+			_ = stalled.Wait()
+			h.Equal(t, stalled.ProcessState.ExitCode(), 143)
+		}
+	})
+}
