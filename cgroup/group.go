@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -109,31 +111,41 @@ func orUnlimited(bytes int64) int64 {
 	return bytes
 }
 
-// Usage reads the group's counters.
+// Usage reads the group's counters. It does so by hand: the library takes three
+// times as long on every exit's path, and reports a missing file as zero.
 func (g *Group) Usage() Usage {
 	var usage Usage
-	mask := cgroup2.StatCPU
+	if n := counter(words(g.dir, "cpu.stat"), "usage_usec"); n != nil {
+		usage.CPU = new(time.Duration(*n) * time.Microsecond)
+	}
+	happened := func(events []string, name string) bool {
+		n := counter(events, name)
+		return n != nil && *n > 0
+	}
 	if g.tree.Check(Memory) == nil {
-		mask |= cgroup2.StatMemoryEvents
-		// Read by hand: the library reports a missing file as zero, and
-		// memory.peak is missing before Linux 5.19.
 		if n, ok := number(g.dir, "memory.current"); ok {
 			usage.Memory = &n
 		}
-		if n, ok := number(g.dir, "memory.peak"); ok {
+		if n, ok := number(g.dir, "memory.peak"); ok { // since Linux 5.19
 			usage.PeakMemory = &n
 		}
+		events := words(g.dir, "memory.events")
+		usage.OOMKilled, usage.OwnMemoryLimit = happened(events, "oom_kill"), happened(events, "oom")
 	}
 	if g.tree.Check(Pids) == nil {
-		events := words(g.dir, "pids.events")
-		usage.ForksRefused = len(events) >= 2 && events[1] != "0"
-	}
-	if stat, err := g.manager.StatFiltered(mask); err == nil {
-		usage.CPU = new(time.Duration(stat.GetCPU().GetUsageUsec()) * time.Microsecond)
-		usage.OOMKilled = stat.GetMemoryEvents().GetOomKill() > 0
-		usage.OwnMemoryLimit = stat.GetMemoryEvents().GetOom() > 0
+		usage.ForksRefused = happened(words(g.dir, "pids.events"), "max")
 	}
 	return usage
+}
+
+// counter finds a value among the words of a file of names and values.
+func counter(pairs []string, name string) *int64 {
+	if i := slices.Index(pairs, name); i >= 0 && i+1 < len(pairs) {
+		if n, err := strconv.ParseInt(pairs[i+1], 10, 64); err == nil {
+			return &n
+		}
+	}
+	return nil
 }
 
 // Kill sends SIGKILL to every process in the group. It does not use the

@@ -12,6 +12,7 @@ package cgroup
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -101,7 +102,14 @@ func boundToV1(controller string) bool {
 
 // words returns the contents of a cgroup file; nothing if it cannot be read.
 func words(dir, name string) []string {
-	data, _ := os.ReadFile(filepath.Join(dir, name))
+	// Not os.Open, which would register each of these files with the poller.
+	fd, err := unix.Open(dir+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	file := os.NewFile(uintptr(fd), name)
+	defer file.Close()
+	data, _ := io.ReadAll(file)
 	return strings.Fields(string(data))
 }
 

@@ -46,7 +46,6 @@ func (c *child) exec(command Command, streams *streams) error {
 	case wakeErr != nil:
 		return fmt.Errorf("%w: the process that waited for the command was killed", ErrStale)
 	}
-	_ = unix.Munmap(unsafe.Slice((*byte)(unsafe.Pointer(m)), unsafe.Sizeof(*m)))
 	return nil
 }
 

@@ -137,9 +137,31 @@ func pin(name, empty string) error {
 	return cover(target, unix.AT_FDCWD, empty)
 }
 
-// verify checks that nothing has fallen off since the plan was applied: a mount
-// goes when its mount point is replaced or removed from another namespace.
-func verify(plan Plan) error {
+// A mountWatch tells whether anything has fallen off since the plan was applied: a
+// mount goes when its mount point is replaced or removed from another namespace.
+type mountWatch struct {
+	plan  Plan
+	table int
+}
+
+func watchMounts(plan Plan) (mountWatch, error) {
+	table, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return mountWatch{}, fmt.Errorf("watch the sandbox's mounts: %w", err)
+	}
+	return mountWatch{plan, table}, verifyMounts(plan)
+}
+
+// verify looks only if the kernel says that the table has changed.
+func (w mountWatch) verify() error {
+	defer unix.Close(w.table)
+	if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(w.table), Events: unix.POLLPRI}}, 0); n == 0 {
+		return nil
+	}
+	return verifyMounts(w.plan)
+}
+
+func verifyMounts(plan Plan) error {
 	for _, m := range plan.Mounts {
 		if (m.Kind == ReadOnly || m.Kind == Writable || m.Kind == File) && !isMounted(m.Path) {
 			return fmt.Errorf("%w: %q has moved", ErrStale, m.Path)

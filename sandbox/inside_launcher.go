@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 	"unsafe"
@@ -13,6 +14,8 @@ import (
 
 	"opencode-pty-supervisor/seccomp"
 )
+
+const shortCommand = 5 * time.Millisecond
 
 // runLauncher is the life of a session's PID 1.
 func runLauncher(supervisor link) error {
@@ -34,6 +37,10 @@ func runLauncher(supervisor link) error {
 	if err := buildRoot(s.Plan, s.Cgroup); err != nil {
 		return err
 	}
+	mounts, err := watchMounts(s.Plan)
+	if err != nil {
+		return err
+	}
 	streams, err := openStreams()
 	if err != nil {
 		return err
@@ -45,8 +52,6 @@ func runLauncher(supervisor link) error {
 	if err := confineSelf(filter); err != nil {
 		return err
 	}
-	started := make(chan struct{})
-	go reap(supervisor, child.pid, started)
 	if err := streams.handOver(supervisor); err != nil {
 		return err
 	}
@@ -56,7 +61,7 @@ func runLauncher(supervisor link) error {
 	if _, err := supervisor.receive(&command); err != nil {
 		return err
 	}
-	if err := verify(s.Plan); err != nil {
+	if err := mounts.verify(); err != nil {
 		return err
 	}
 	if err := child.exec(command, streams); err != nil {
@@ -65,17 +70,16 @@ func runLauncher(supervisor link) error {
 	if err := supervisor.send(report{}); err != nil {
 		return err
 	}
-	close(started)
 	streams.release(command)
-	defer closeAll(streams.terminal)
 
-	for {
-		var o order
-		if _, err := supervisor.receive(&o); err != nil {
-			return nil // the kernel ends the namespace with its PID 1
-		}
-		child.obey(o)
+	// A second thread is slow to wake, and a short command is over without it.
+	listen := sync.OnceFunc(func() { go child.obey(supervisor) })
+	if !child.endsWithin(shortCommand) {
+		listen()
 	}
+	reap(supervisor, child.pid, listen)
+	exitOnHangUp()
+	return nil
 }
 
 // openCgroup returns -1 for none.
@@ -103,13 +107,13 @@ func confineSelf(filter seccomp.Profile) error {
 
 // reap waits for every process in the namespace. It reports when the command
 // has ended, and again when the last leftover has, if there were any.
-func reap(supervisor link, command int, started <-chan struct{}) {
+func reap(supervisor link, command int, beforeLeftovers func()) {
 	var outcome Outcome
 	for pid := 0; pid != command; {
 		pid, outcome.Status = waitAny(0)
 	}
-	<-started
 	if hasLiveChildren() {
+		beforeLeftovers()
 		outcome.Leftovers = max(countProcesses()-1, 1)
 		_ = supervisor.send(report{Outcome: outcome})
 		for pid := 0; pid >= 0; {
@@ -155,8 +159,25 @@ func countProcesses() (n int) {
 	return n
 }
 
-// obey signals only within this PID namespace, where -1 is all of the session.
-func (c *child) obey(o order) {
+func (c *child) endsWithin(d time.Duration) bool {
+	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(c.pidfd), Events: unix.POLLIN}}, int(d.Milliseconds()))
+	return n > 0
+}
+
+// obey carries out orders for as long as the supervisor is there. The kernel ends
+// the namespace with its PID 1.
+func (c *child) obey(supervisor link) {
+	for {
+		var o order
+		if _, err := supervisor.receive(&o); err != nil {
+			os.Exit(0)
+		}
+		c.signal(o)
+	}
+}
+
+// signal acts only within this PID namespace, where -1 is all of the session.
+func (c *child) signal(o order) {
 	switch o.Op {
 	case opTerminate:
 		_ = unix.Kill(-1, unix.SIGTERM)

@@ -15,12 +15,12 @@ type streams struct {
 	outer []*os.File // stdin, stdout, stderr, and the terminal if there is one
 	pipes [3]int
 
-	terminal    *os.File
+	terminal    int
 	terminalErr error
 }
 
 func openStreams() (*streams, error) {
-	s := &streams{}
+	s := &streams{terminal: -1}
 	for i := range s.pipes {
 		var ends [2]int
 		if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
@@ -42,13 +42,18 @@ func (s *streams) openTerminal() error {
 	if err != nil {
 		return err
 	}
-	s.outer, s.terminal = append(s.outer, master), terminal
-	mode, err := unix.IoctlGetTermios(int(terminal.Fd()), unix.TCGETS)
+	s.outer = append(s.outer, master)
+	// A bare copy: Go's poller would wake this process for all that the terminal does.
+	defer terminal.Close()
+	if s.terminal, err = unix.FcntlInt(terminal.Fd(), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+		return err
+	}
+	mode, err := unix.IoctlGetTermios(s.terminal, unix.TCGETS)
 	if err != nil {
 		return err
 	}
 	mode.Iflag |= unix.IUTF8 // so that a backspace erases a whole character
-	if err := unix.IoctlSetTermios(int(terminal.Fd()), unix.TCSETS, mode); err != nil {
+	if err := unix.IoctlSetTermios(s.terminal, unix.TCSETS, mode); err != nil {
 		return err
 	}
 	return unix.SetNonblock(int(master.Fd()), true)
@@ -63,7 +68,7 @@ func (s *streams) handOver(supervisor link) error {
 // choose returns the descriptors that become the command's 0, 1 and 2.
 func (s *streams) choose(command Command) ([3]int, error) {
 	if command.Terminal {
-		fd := int(s.terminal.Fd())
+		fd := s.terminal
 		return [3]int{fd, fd, fd}, unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Col: command.Cols, Row: command.Rows})
 	}
 	if command.MergeStderr {
@@ -79,6 +84,6 @@ func (s *streams) release(command Command) {
 		_ = unix.Close(fd)
 	}
 	if !command.Terminal {
-		closeAll(s.terminal)
+		_ = unix.Close(s.terminal)
 	}
 }

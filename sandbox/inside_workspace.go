@@ -11,8 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Main is the launcher program. It returns the exit status, and must be called
-// from main.main, with the main goroutine locked to its thread since init.
+// Main is the launcher program. It returns the exit status.
 func Main() int {
 	if len(os.Args) != 3 || os.Args[2] != revision || os.Getpid() != 1 {
 		fmt.Fprintln(os.Stderr, programName+" is started by the opencode-pty-supervisor of its own build; use `opty run`")
@@ -36,6 +35,7 @@ func Main() int {
 // runWorkspace serves the supervisor's orders, one at a time, on the one thread
 // whose bounding set is empty.
 func runWorkspace(supervisor link) error {
+	runtime.LockOSThread()
 	if err := enterWorkspace(); err != nil {
 		return err
 	}

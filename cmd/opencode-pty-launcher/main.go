@@ -7,11 +7,8 @@ package main
 
 import (
 	"os"
-	"runtime"
 
 	"opencode-pty-supervisor/sandbox"
 )
-
-func init() { runtime.LockOSThread() }
 
 func main() { os.Exit(sandbox.Main()) }

@@ -3,7 +3,9 @@
 package api
 
 import (
-	"encoding/json"
+	"bytes"
+	"encoding/base64"
+	"errors"
 	"time"
 
 	"opencode-pty-supervisor/wire"
@@ -38,24 +40,37 @@ type None struct{}
 // Strings may hold any bytes, and so travel as base64.
 type Strings []string
 
-// MarshalJSON implements json.Marshaler.
+// MarshalJSON implements json.Marshaler. Like its inverse it works by hand, as a
+// whole environment passes through on every command's path.
 func (s Strings) MarshalJSON() ([]byte, error) {
-	raw := make([][]byte, len(s))
-	for i := range s {
-		raw[i] = []byte(s[i])
+	data := append(make([]byte, 0, 4096), '[')
+	for i, text := range s {
+		if i > 0 {
+			data = append(data, ',')
+		}
+		data = append(base64.StdEncoding.AppendEncode(append(data, '"'), []byte(text)), '"')
 	}
-	return json.Marshal(raw)
+	return append(data, ']'), nil
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (s *Strings) UnmarshalJSON(data []byte) error {
-	var raw [][]byte
-	err := json.Unmarshal(data, &raw)
-	*s = make(Strings, len(raw))
-	for i := range raw {
-		(*s)[i] = string(raw[i])
+	*s = nil
+	if list := bytes.Trim(data, "[] \t\r\n"); len(list) > 0 && string(list) != "null" {
+		var decoded []byte
+		for item := range bytes.SplitSeq(list, []byte(",")) {
+			item = bytes.ReplaceAll(bytes.TrimSpace(item), []byte(`\/`), []byte("/"))
+			if len(item) < 2 || item[0] != '"' {
+				return errors.New("expected an array of base64 strings")
+			}
+			var err error
+			if decoded, err = base64.StdEncoding.AppendDecode(decoded[:0], item[1:len(item)-1]); err != nil {
+				return err
+			}
+			*s = append(*s, string(decoded))
+		}
 	}
-	return err
+	return nil
 }
 
 // A Place selects a workspace.

@@ -98,3 +98,8 @@ func typeOf(fd int) uint32 {
 	_ = unix.Fstat(fd, &stat)
 	return stat.Mode & unix.S_IFMT
 }
+
+func isNull(fd int) bool {
+	var stat unix.Stat_t
+	return unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFCHR && stat.Rdev == unix.Mkdev(1, 3)
+}

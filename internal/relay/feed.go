@@ -25,6 +25,10 @@ type feeder struct {
 
 func feed(pipe *os.File) *feeder {
 	f := &feeder{pipe: pipe, to: int(pipe.Fd()), settle: func() {}}
+	if isNull(stdin) {
+		_ = pipe.Close()
+		return f
+	}
 	go func() {
 		defer pipe.Close()
 		switch buffer := make([]byte, bufferSize); typeOf(stdin) {

@@ -15,24 +15,32 @@ import (
 )
 
 const (
-	bufferSize = 64 << 10
+	shortCommandMs = 3
+	bufferSize     = 64 << 10
 	// floodPipeSize lets a busy command and this process take turns less often.
 	floodPipeSize = 1 << 20
 )
 
 // Pipes relays a session's three pipes until it ends. It shows observe what goes
 // to stderr.
-func Pipes(conn *client.Conn, pipes []*os.File, merged bool, observe func([]byte)) (wire.Exit, error) {
+func Pipes(conn *client.Conn, pipes []*os.File, merged bool, observe func([]byte)) (exit wire.Exit, err error) {
 	if len(pipes) != 3 {
 		return wire.Exit{}, fmt.Errorf("%w: %d pipes instead of 3", wire.ErrMalformed, len(pipes))
 	}
 	defer runtime.KeepAlive(pipes)
-	signals, input := catch(), feed(pipes[stdin])
+	input := feed(pipes[stdin])
 	outputs := [2]*output{newOutput(pipes[stdout], stdout, nil), newOutput(pipes[stderr], stderr, observe)}
 	if merged {
 		outputs[0].observe = observe
 	}
-	exit, err := attend(signals, func(sig unix.Signal) { forward(conn, sig) }, func() (wire.Exit, error) { return relayOutputs(conn, outputs) })
+	relay := func() (wire.Exit, error) { return relayOutputs(conn, outputs) }
+	// Catching signals takes three threads, and longer than a short command runs.
+	// Until then a signal ends this process, and with it the session.
+	if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(conn.FD), Events: unix.POLLIN}}, shortCommandMs); n > 0 {
+		exit, err = relay()
+	} else {
+		exit, err = attend(catch(), func(sig unix.Signal) { forward(conn, sig) }, relay)
+	}
 	return exit, cmp.Or(err, input.finish())
 }
 

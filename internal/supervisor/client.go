@@ -31,6 +31,9 @@ type client struct {
 	socket *os.File
 	peer   *peer.Peer
 
+	// closed is closed once the client has gone.
+	closed chan struct{}
+
 	// request is the first frame, and received is when it had arrived.
 	request  wire.Frame
 	received time.Time
@@ -41,7 +44,7 @@ type client struct {
 
 // welcome starts serving a connection.
 func (s *supervisor) welcome(fd int) {
-	c := &client{socket: os.NewFile(uintptr(fd), "client")}
+	c := &client{socket: os.NewFile(uintptr(fd), "client"), closed: make(chan struct{})}
 	c.Conn = wire.NewConn(c.socket)
 	_ = c.socket.SetReadDeadline(time.Now().Add(requestTimeout))
 	var refusal error
@@ -163,4 +166,5 @@ func (c *client) close() {
 	_, _ = io.Copy(io.Discard, c.socket)
 	_ = c.socket.Close()
 	c.peer.Close()
+	close(c.closed)
 }

@@ -101,9 +101,11 @@ func (n *session) begin() {
 func (n *session) run() {
 	s := n.workspace.supervisor
 	attrs := append([]any{"id", n.id}, n.client.logAttrs()...)
-	s.log.Info("start", attrs...)
-	refill := sync.OnceFunc(n.refill)
-	defer time.AfterFunc(refillDelay, refill).Stop()
+	settle := sync.OnceFunc(func() {
+		s.log.Info("start", attrs...)
+		n.refill()
+	})
+	defer time.AfterFunc(n.settleDelay(), settle).Stop()
 	var drained sync.WaitGroup
 	if !n.held {
 		drained.Go(func() { n.console.Pump(nil) })
@@ -123,9 +125,13 @@ func (n *session) run() {
 	s.workspaces.release(n.workspace)
 	s.sessions.finish(n)
 
-	// The client has its answer. The rest is off its path.
+	// The rest is off the client's path, and must not take the processor from it.
+	select {
+	case <-n.client.closed:
+	case <-time.After(refillDelay):
+	}
+	settle()
 	n.logExit(attrs)
-	refill()
 	n.workspace.discard(n.box)
 }
 
@@ -188,6 +194,14 @@ func (n *session) end(cause wire.Result) {
 
 // after needs the lock.
 func (n *session) after(d time.Duration, f func()) { n.timers = append(n.timers, time.AfterFunc(d, f)) }
+
+// settleDelay is none in a burst, when the next request is about to need a spare.
+func (n *session) settleDelay() time.Duration {
+	if n.busy {
+		return 0
+	}
+	return refillDelay
+}
 
 func (n *session) refill() {
 	want := 1
