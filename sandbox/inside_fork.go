@@ -62,7 +62,7 @@ var (
 	forking forkArgs
 )
 
-func forkChild(cgroup int, filter seccomp.Profile) (*child, error) {
+func forkChild(hasCgroup bool, filter seccomp.Profile) (*child, error) {
 	shared, err := unix.Mmap(-1, 0, int(unsafe.Sizeof(mailbox{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
 	if err != nil {
 		return nil, fmt.Errorf("map memory for the command's arguments: %w", err)
@@ -91,10 +91,10 @@ func forkChild(cgroup int, filter seccomp.Profile) (*child, error) {
 		mailbox: (*mailbox)(unsafe.Pointer(&shared[0])),
 		wake:    uintptr(wake[0]),
 	}
-	if cgroup >= 0 {
-		defer unix.Close(cgroup)
+	if hasCgroup {
+		defer unix.Close(cgroupFD)
 		forking.clone.flags |= unix.CLONE_INTO_CGROUP
-		forking.clone.cgroup = uint64(cgroup)
+		forking.clone.cgroup = cgroupFD
 	}
 	pid, errno := fork(&forking)
 	if errno != 0 {

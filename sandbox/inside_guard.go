@@ -140,16 +140,16 @@ func pin(name, empty string) error {
 // A mountWatch tells whether anything has fallen off since the plan was applied: a
 // mount goes when its mount point is replaced or removed from another namespace.
 type mountWatch struct {
-	plan  Plan
+	paths []string
 	table int
 }
 
-func watchMounts(plan Plan) (mountWatch, error) {
+func watchMounts(paths []string) (mountWatch, error) {
 	table, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return mountWatch{}, fmt.Errorf("watch the sandbox's mounts: %w", err)
 	}
-	return mountWatch{plan, table}, verifyMounts(plan)
+	return mountWatch{paths, table}, verifyMounts(paths)
 }
 
 // verify looks only if the kernel says that the table has changed.
@@ -158,18 +158,13 @@ func (w mountWatch) verify() error {
 	if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(w.table), Events: unix.POLLPRI}}, 0); n == 0 {
 		return nil
 	}
-	return verifyMounts(w.plan)
+	return verifyMounts(w.paths)
 }
 
-func verifyMounts(plan Plan) error {
-	for _, m := range plan.Mounts {
-		if (m.Kind == ReadOnly || m.Kind == Writable || m.Kind == File) && !isMounted(m.Path) {
-			return fmt.Errorf("%w: %q has moved", ErrStale, m.Path)
-		}
-	}
-	for _, g := range plan.Guards {
-		if g.Kind != Pin && g.ID != (FileID{}) && !isMounted(g.Path) {
-			return fmt.Errorf("%w: %q has been replaced", ErrStale, g.Path)
+func verifyMounts(paths []string) error {
+	for _, name := range paths {
+		if !isMounted(name) {
+			return fmt.Errorf("%w: %q has been moved or replaced", ErrStale, name)
 		}
 	}
 	return nil

@@ -24,20 +24,15 @@ func runLauncher(supervisor link) error {
 		return err
 	}
 	filter := seccomp.Default
-	if s.Plan.Nested {
+	if s.Own.Nested {
 		filter = seccomp.Nested
 	}
 
 	// Ahead of the request: everything that does not depend on the command.
-	unix.Umask(0)
-	cgroup, err := openCgroup(s.Cgroup)
-	if err != nil {
+	if err := finishRoot(s.Own, s.HasCgroup); err != nil {
 		return err
 	}
-	if err := buildRoot(s.Plan, s.Cgroup); err != nil {
-		return err
-	}
-	mounts, err := watchMounts(s.Plan)
+	mounts, err := watchMounts(s.Mounted)
 	if err != nil {
 		return err
 	}
@@ -45,7 +40,7 @@ func runLauncher(supervisor link) error {
 	if err != nil {
 		return err
 	}
-	child, err := forkChild(cgroup, filter)
+	child, err := forkChild(s.HasCgroup, filter)
 	if err != nil {
 		return err
 	}
@@ -80,14 +75,6 @@ func runLauncher(supervisor link) error {
 	reap(supervisor, child.pid, listen)
 	exitOnHangUp()
 	return nil
-}
-
-// openCgroup returns -1 for none.
-func openCgroup(dir string) (int, error) {
-	if dir == "" {
-		return -1, nil
-	}
-	return openSource(dir)
 }
 
 // confineSelf leaves PID 1 with nothing that the command lacks, and out of its

@@ -22,13 +22,10 @@ const (
 // A root is the tree under construction. Until the pivot it lies on top of the
 // host's root, where only its descriptor and the working directory reach it, so
 // absolute paths still name the host's files.
-type root struct {
-	fd     int
-	cgroup string
-}
+type root struct{ fd int }
 
-// buildRoot replaces this process's view of the host with the plan.
-func buildRoot(plan Plan, cgroup string) error {
+// buildRoot replaces this thread's view of the host with the plan.
+func buildRoot(plan Plan) error {
 	fd, err := newFilesystem("tmpfs", plainAttr, "mode=0755")
 	if err == nil {
 		defer unix.Close(fd)
@@ -44,7 +41,7 @@ func buildRoot(plan Plan, cgroup string) error {
 		return fmt.Errorf("make the sandbox's root: %w", err)
 	}
 	for _, m := range plan.Mounts {
-		if err := (root{fd, cgroup}).apply(m); err != nil {
+		if err := (root{fd}).apply(m); err != nil {
 			return fmt.Errorf("mount %q: %w", m.Path, err)
 		}
 	}
@@ -52,6 +49,35 @@ func buildRoot(plan Plan, cgroup string) error {
 		return fmt.Errorf("leave the host's root: %w", err)
 	}
 	return applyGuards(plan.Guards)
+}
+
+// finishRoot adds a launcher's own mounts to its copy of the template.
+func finishRoot(own Plan, hasCgroup bool) error {
+	for _, m := range own.Mounts {
+		if m.Kind == Cgroup && !hasCgroup {
+			continue
+		}
+		if err := replaceMount(m); err != nil {
+			return fmt.Errorf("mount %q: %w", m.Path, err)
+		}
+	}
+	return applyGuards(own.Guards)
+}
+
+func replaceMount(m Mount) error {
+	tree, err := root{}.detached(m)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(tree)
+	// The template's /proc shows the whole workspace, and was there only because
+	// the kernel gives a fresh one to none who cannot already see one.
+	if m.Kind == Proc {
+		if err := unix.Unmount(m.Path, unix.MNT_DETACH); err != nil {
+			return err
+		}
+	}
+	return unix.MoveMount(tree, "", unix.AT_FDCWD, m.Path, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
 func pivot(root int) error {
@@ -71,8 +97,10 @@ func (r root) apply(m Mount) error {
 	if m.Kind == Symlink {
 		return r.symlink(m)
 	}
-	if m.Kind == Cgroup && r.cgroup == "" {
-		return nil
+	if m.Kind == Cgroup || m.Kind == Devpts { // each launcher brings its own
+		fd, err := r.mountPoint(m.Path, true)
+		_ = unix.Close(fd)
+		return err
 	}
 	tree, err := r.detached(m)
 	if err != nil {
@@ -102,7 +130,7 @@ func (r root) detached(m Mount) (int, error) {
 	case Device:
 		return cloneSource(m.Source, deviceAttr)
 	case Cgroup:
-		return cloneSource(r.cgroup, readOnlyAttr)
+		return cgroupMountFD, nil
 	case File:
 		return cloneTree(r.fd, stagedFile(m.Path)[1:], readOnlyAttr)
 	case Tmpfs:

@@ -5,11 +5,18 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
+
+// A workspace's main thread must never be one that enters other mounts, since
+// /proc describes the process by that thread.
+func init() {
+	if len(os.Args) == 3 && os.Args[0] == programName && os.Args[1] == "workspace" {
+		runtime.LockOSThread()
+	}
+}
 
 // Main is the launcher program. It returns the exit status.
 func Main() int {
@@ -32,10 +39,8 @@ func Main() int {
 	return 0
 }
 
-// runWorkspace serves the supervisor's orders, one at a time, on the one thread
-// whose bounding set is empty.
+// runWorkspace serves the supervisor's orders, one at a time.
 func runWorkspace(supervisor link) error {
-	runtime.LockOSThread()
 	if err := enterWorkspace(); err != nil {
 		return err
 	}
@@ -43,12 +48,12 @@ func runWorkspace(supervisor link) error {
 	if err := supervisor.send(report{}); err != nil {
 		return err
 	}
-	for {
+	for templates := new([templateSlots]template); ; {
 		var o order
 		var made []*os.File
 		files, err := supervisor.receive(&o)
 		if err == nil {
-			made, err = obey(o, files)
+			made, err = obey(o, files, templates)
 		} else if !errors.Is(err, unix.EMFILE) {
 			return nil
 		}
@@ -71,14 +76,7 @@ func enterWorkspace() error {
 	if err := raiseLoopback(); err != nil {
 		return fmt.Errorf("bring up loopback: %w", err)
 	}
-	// Launchers inherit the empty set; their ambient capabilities do not depend on it.
-	for capability := uintptr(0); ; capability++ {
-		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
-			return nil
-		} else if err != nil {
-			return fmt.Errorf("empty the capability bounding set: %w", err)
-		}
-	}
+	return nil
 }
 
 func raiseLoopback() error {
@@ -128,10 +126,14 @@ func exitOnHangUp() {
 	}
 }
 
-func obey(o order, files []*os.File) ([]*os.File, error) {
+func obey(o order, files []*os.File, templates *[templateSlots]template) ([]*os.File, error) {
 	switch o.Op {
 	case opSpawn:
-		return spawnLauncher(files[0])
+		pidfd, err := spawnLauncher(templates, o, files[0])
+		if err != nil {
+			return nil, err
+		}
+		return []*os.File{pidfd}, nil
 	case opSocket:
 		fd, err := unix.Socket(o.Domain, o.Type|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 		if err != nil {
@@ -145,26 +147,19 @@ func obey(o order, files []*os.File) ([]*os.File, error) {
 	}
 }
 
-func spawnLauncher(link *os.File) ([]*os.File, error) {
-	var pidfd int
-	_, err := syscall.ForkExec("/proc/self/exe", []string{programName, "launcher", revision}, &syscall.ProcAttr{
-		Env:   helperEnv,
-		Files: []uintptr{0, 1, 2, link.Fd()},
-		Sys:   &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC, PidFD: &pidfd},
-	})
-	if err != nil {
-		return nil, fmt.Errorf("start a launcher: %w", err)
+// spawnLauncher keeps the template in a slot that the supervisor chose.
+func spawnLauncher(templates *[templateSlots]template, o order, link *os.File) (*os.File, error) {
+	slot := &templates[o.Slot]
+	if len(o.Shared.Mounts) > 0 || *slot == nil {
+		if *slot != nil {
+			close(*slot)
+		}
+		var err error
+		if *slot, err = newTemplate(o.Shared); err != nil {
+			return nil, err
+		}
 	}
-	copied, err := unix.FcntlInt(uintptr(pidfd), unix.F_DUPFD_CLOEXEC, 0)
-	launcher := adopt(pidfd)
-	go func() {
-		_ = launcher.wait()
-		closeAll(launcher.pidfd)
-	}()
-	if err != nil {
-		return nil, fmt.Errorf("start a launcher: %w", err)
-	}
-	return []*os.File{os.NewFile(uintptr(copied), "pidfd")}, nil
+	return slot.spawn(link, o.Cgroup)
 }
 
 func mountOverlay(o Overlay) error {

@@ -39,6 +39,7 @@ type Stdio struct {
 // outside the command's cgroup, so no limit can keep it from reporting.
 type Launcher struct {
 	workspace *Workspace
+	plan      Plan
 	process   process
 	link      link
 
@@ -56,14 +57,16 @@ func (w *Workspace) NewLauncher(plan Plan, cgroupDir string) (*Launcher, error) 
 	if err != nil {
 		return nil, explain(err)
 	}
-	pidfd, err := w.call(order{Op: opSpawn}, theirs)
+	shared, own := plan.split()
+	pidfd, err := w.spawn(plan, shared, cgroupDir, theirs)
 	closeAll(theirs)
 	if err != nil {
 		closeAll(ours.socket)
 		return nil, err
 	}
-	l := &Launcher{workspace: w, process: process{pidfd}, link: ours}
-	if err := l.build(setup{plan, cgroupDir}); err != nil {
+	l := &Launcher{workspace: w, plan: plan, process: process{pidfd}, link: ours}
+	if err := l.build(setup{own, plan.mounted(), cgroupDir != ""}); err != nil {
+		w.dropTemplate(plan)
 		l.Close()
 		return nil, explain(err)
 	}
@@ -104,6 +107,9 @@ func (l *Launcher) Start(command Command) (Stdio, error) {
 		return Stdio{}, fmt.Errorf("%w: its launcher has ended (%w)", ErrStale, err)
 	case err != nil:
 		return Stdio{}, fmt.Errorf("the sandbox ended while starting the command: %w", err)
+	case started.Stale:
+		l.workspace.dropTemplate(l.plan)
+		return Stdio{}, started.err()
 	case started.err() != nil:
 		return Stdio{}, started.err()
 	}

@@ -14,7 +14,7 @@ import (
 
 // revision changes with the messages below and the types that they hold, so
 // that a launcher program of another build is recognised.
-const revision = "1"
+const revision = "2"
 
 // linkFD is where a helper finds its link.
 const linkFD = 3
@@ -37,7 +37,11 @@ const (
 
 // An order is any request to a workspace, or one to a launcher whose command runs.
 type order struct {
-	Op           op
+	Op op
+	// Shared, if it has mounts, is what to build the template in Slot from.
+	Slot         int
+	Shared       Plan
+	Cgroup       string
 	Domain, Type int
 	Overlay      Overlay
 	Guards       []Guard
@@ -46,8 +50,11 @@ type order struct {
 
 // A setup is the first message to a launcher. The second is a Command.
 type setup struct {
-	Plan   Plan
-	Cgroup string
+	// Own is what the launcher adds to its template.
+	Own Plan
+	// Mounted are the paths that must still be mount points when it starts.
+	Mounted   []string
+	HasCgroup bool
 }
 
 // A report is any message from a helper.

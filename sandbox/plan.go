@@ -8,6 +8,7 @@ package sandbox
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,11 +22,48 @@ type Plan struct {
 	Guards []Guard
 	// Nested lets the command make user, PID and network namespaces.
 	Nested bool
+	// Epoch only tells plans apart. Change it when the host's mounts change.
+	Epoch int
 }
 
 // Equal reports whether a launcher built for p serves q as well.
 func (p Plan) Equal(q Plan) bool {
-	return p.Nested == q.Nested && slices.Equal(p.Mounts, q.Mounts) && slices.Equal(p.Guards, q.Guards)
+	return p.Nested == q.Nested && p.Epoch == q.Epoch && slices.Equal(p.Mounts, q.Mounts) && slices.Equal(p.Guards, q.Guards)
+}
+
+// split divides the plan into what its launchers can share, and what each has of
+// its own. The shared part keeps the others' mount points.
+func (p Plan) split() (shared, own Plan) {
+	shared.Mounts, own.Nested = p.Mounts, p.Nested
+	for _, m := range p.Mounts {
+		// One with the host's files beneath it cannot be covered by a fresh one.
+		if m.Kind >= Proc && !slices.ContainsFunc(p.Mounts, func(inner Mount) bool { return m.Kind == Tmpfs && strings.HasPrefix(inner.Path, m.Path+"/") }) {
+			own.Mounts = append(own.Mounts, m)
+		}
+	}
+	for _, g := range p.Guards {
+		if slices.ContainsFunc(own.Mounts, func(m Mount) bool { return strings.HasPrefix(g.Path, m.Path+"/") }) {
+			own.Guards = append(own.Guards, g)
+		} else {
+			shared.Guards = append(shared.Guards, g)
+		}
+	}
+	return shared, own
+}
+
+// mounted returns the paths whose mounts the host could make the kernel drop.
+func (p Plan) mounted() (paths []string) {
+	for _, m := range p.Mounts {
+		if m.Kind == ReadOnly || m.Kind == Writable || m.Kind == File {
+			paths = append(paths, m.Path)
+		}
+	}
+	for _, g := range p.Guards {
+		if g.Kind != Pin && g.ID != (FileID{}) {
+			paths = append(paths, g.Path)
+		}
+	}
+	return paths
 }
 
 // A MountKind says what a Mount puts at its path.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -33,7 +34,14 @@ type Workspace struct {
 
 	calling sync.Mutex
 	link    link
+
+	spawning sync.Mutex
+	// templates are the plans whose roots the workspace holds ready.
+	templates [templateSlots]*Plan
+	nextSlot  int
 }
+
+const templateSlots = 4
 
 // NewWorkspace starts a workspace in which the caller's user and group appear
 // as uid and gid, neither of which may be 0.
@@ -114,6 +122,34 @@ func (w *Workspace) call(o order, files ...*os.File) (*os.File, error) {
 		return nil, explain(r.err())
 	}
 	return made[0], nil
+}
+
+// spawn starts a launcher from the plan's template, which it has built if need be.
+func (w *Workspace) spawn(plan, shared Plan, cgroupDir string, link *os.File) (pidfd *os.File, err error) {
+	w.spawning.Lock()
+	defer w.spawning.Unlock()
+	o := order{Op: opSpawn, Slot: w.slotOf(plan), Cgroup: cgroupDir}
+	if o.Slot < 0 {
+		o.Slot, o.Shared = w.nextSlot, shared
+		w.nextSlot = (w.nextSlot + 1) % templateSlots
+	}
+	w.templates[o.Slot] = nil
+	if pidfd, err = w.call(o, link); err == nil {
+		w.templates[o.Slot] = &plan
+	}
+	return pidfd, err
+}
+
+func (w *Workspace) dropTemplate(plan Plan) {
+	w.spawning.Lock()
+	defer w.spawning.Unlock()
+	if slot := w.slotOf(plan); slot >= 0 {
+		w.templates[slot] = nil
+	}
+}
+
+func (w *Workspace) slotOf(plan Plan) int {
+	return slices.IndexFunc(w.templates[:], func(p *Plan) bool { return p != nil && p.Equal(plan) })
 }
 
 // Socket returns a non-blocking socket in the workspace's network namespace.

@@ -30,7 +30,11 @@ func (s status) Error() string { return "exit status " + strconv.Itoa(int(s)) }
 
 // Main runs opty, and returns its exit status.
 func Main() int {
-	err := Root().Execute()
+	root := Root
+	if len(os.Args) > 1 && os.Args[1] == "run" {
+		root = runOnly
+	}
+	err := root().Execute()
 	if err == nil {
 		return 0
 	}
@@ -44,8 +48,15 @@ func Main() int {
 	return statusFailed
 }
 
-// Root returns the tree of commands.
-func Root() *cobra.Command {
+// runOnly is a tree for the one command whose start-up time matters.
+func runOnly() *cobra.Command {
+	root := bareRoot()
+	root.CompletionOptions.DisableDefaultCmd = true
+	root.AddCommand(runCommand())
+	return root
+}
+
+func bareRoot() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "opty",
 		Short: "Run commands in contained, bounded terminals",
@@ -59,6 +70,12 @@ system and your toolchains. Your files and the network stay out of its reach.`,
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, c.CommandPath())
 	})
+	return root
+}
+
+// Root returns the tree of commands.
+func Root() *cobra.Command {
+	root := bareRoot()
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, command := range commands {

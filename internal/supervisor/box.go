@@ -17,8 +17,6 @@ import (
 // serves one session, and is a spare until then.
 type box struct {
 	plan sandbox.Plan
-	// epoch is that of the host's mounts, of which the box has a copy.
-	epoch int
 
 	// built is closed when the fields below are set, or err is.
 	built    chan struct{}
@@ -33,19 +31,15 @@ type box struct {
 	guards []sandbox.Guard
 }
 
-func newBox(plan sandbox.Plan, epoch int) *box {
-	return &box{plan: plan, epoch: epoch, guards: slices.Clip(plan.Guards), built: make(chan struct{})}
-}
-
-func (b *box) serves(plan sandbox.Plan, epoch int) bool {
-	return b.epoch == epoch && b.plan.Equal(plan)
+func newBox(plan sandbox.Plan) *box {
+	return &box{plan: plan, guards: slices.Clip(plan.Guards), built: make(chan struct{})}
 }
 
 var errOldMounts = fmt.Errorf("%w: the host's mounts have changed since the workspace began", sandbox.ErrStale)
 
 func (b *box) build(w *workspace, limits cgroup.Limits) {
 	defer close(b.built)
-	if b.epoch != w.bornIn && !w.sandbox.Current(b.plan) {
+	if b.plan.Epoch != w.bornIn && !w.sandbox.Current(b.plan) {
 		b.err = errOldMounts
 		return
 	}

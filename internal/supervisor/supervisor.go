@@ -68,6 +68,7 @@ type supervisor struct {
 	clients    clients
 	sessions   sessions
 	workspaces workspaces
+	standby    standby
 	hosts      hosts
 	// launching is shared from resolving a policy until its session is in the table.
 	launching sync.RWMutex
@@ -168,6 +169,7 @@ func (s *supervisor) serve(l *listener) error {
 	s.clients.dismiss()
 	s.workspaces.closeAll()
 	s.background.Wait()
+	s.standby.close()
 	s.log.Info("stopped")
 	return err
 }

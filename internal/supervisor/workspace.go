@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/cgroup"
-	"opencode-pty-supervisor/internal/network"
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/state"
 	"opencode-pty-supervisor/sandbox"
@@ -29,11 +28,9 @@ type workspace struct {
 	// opened is closed when the fields below are set, or err is.
 	opened  chan struct{}
 	err     error
-	bornIn  int      // the epoch of the host's mounts
 	project *os.File // keeps the directory's inode number from being reused
 	storage *state.Storage
-	sandbox *sandbox.Workspace
-	gateway *network.Gateway
+	namespaces
 
 	// These belong to the workspaces table, under its lock.
 	users     int
@@ -57,31 +54,18 @@ func keyOf(p *policy.Policy) workspaceKey { return workspaceKey{p.Project, p.Pro
 
 func (w *workspace) open() (err error) {
 	s := w.supervisor
-	w.bornIn = s.mounts.Epoch()
 	if w.project, err = os.OpenFile(w.key.project, unix.O_PATH, 0); err != nil {
 		return fmt.Errorf("%w: %w", sandbox.ErrStale, err)
 	}
 	var storageErr error
 	var prepared sync.WaitGroup
 	prepared.Go(func() { w.storage, storageErr = s.state.Open(w.key.project, w.key.profile, w.private) })
-	w.sandbox, err = s.runtime.NewWorkspace(s.host.UID, s.host.GID)
-	if err == nil {
-		w.gateway, err = network.NewGateway(w.sandbox.Socket)
-	}
+	w.namespaces, err = s.standby.take(s)
 	prepared.Wait()
 	if err != nil {
 		return err
 	}
 	return storageErr
-}
-
-func (w *workspace) isDead() bool {
-	select {
-	case <-w.sandbox.Done():
-		return true
-	default:
-		return false
-	}
 }
 
 // plan mounts the caches that the policy needs, and says once which it could not.
@@ -99,15 +83,16 @@ func (w *workspace) plan(p *policy.Policy) (plan sandbox.Plan, notices []string)
 			notices = append(notices, fmt.Sprintf("the host's %s cache is not shared here, so the project has its own: %v", cache.Name, err))
 		}
 	}
-	return p.Plan(policy.Storage{Home: w.storage.Home, Tmp: w.storage.Tmp, VarTmp: w.storage.VarTmp, Caches: w.overlays}), notices
+	plan = p.Plan(policy.Storage{Home: w.storage.Home, Tmp: w.storage.Tmp, VarTmp: w.storage.VarTmp, Caches: w.overlays})
+	plan.Epoch = w.supervisor.mounts.Epoch()
+	return plan, notices
 }
 
 // take returns a built box for the plan. Busy says that requests come faster
 // than spares are made.
 func (w *workspace) take(plan sandbox.Plan, limits cgroup.Limits) (b *box, busy bool) {
-	epoch := w.supervisor.mounts.Epoch()
 	w.mu.Lock()
-	if i := slices.IndexFunc(w.spares, func(spare *box) bool { return spare.serves(plan, epoch) }); i >= 0 {
+	if i := slices.IndexFunc(w.spares, func(spare *box) bool { return spare.plan.Equal(plan) }); i >= 0 {
 		b = w.spares[i]
 		w.spares = slices.Delete(w.spares, i, i+1)
 	}
@@ -119,7 +104,7 @@ func (w *workspace) take(plan sandbox.Plan, limits cgroup.Limits) (b *box, busy 
 		}
 		w.discard(b) // what it lacked then may be there now
 	}
-	b = newBox(plan, epoch)
+	b = newBox(plan)
 	b.build(w, limits)
 	return b, busy
 }
@@ -131,18 +116,18 @@ func (w *workspace) refill(plan sandbox.Plan, limits cgroup.Limits, want int) {
 	if w.closed || w.private || w.supervisor.ctx.Err() != nil {
 		return
 	}
-	epoch := w.supervisor.mounts.Epoch()
 	for _, spare := range w.spares {
-		if spare.serves(plan, epoch) {
+		if spare.plan.Equal(plan) {
 			want--
 		}
 	}
 	for range want {
-		b := newBox(plan, epoch)
+		b := newBox(plan)
 		w.spares = append(w.spares, b)
 		w.supervisor.background.Go(func() {
 			b.build(w, limits)
 			w.supervisor.resolver.Refresh(false)
+			w.supervisor.standby.refill(w.supervisor)
 		})
 	}
 	for ; len(w.spares) > maxSpares; w.spares = slices.Delete(w.spares, 0, 1) {
@@ -175,12 +160,7 @@ func (w *workspace) close() {
 		w.closed = true
 		w.mu.Unlock()
 		w.discardSpares()
-		if w.gateway != nil {
-			w.gateway.Close()
-		}
-		if w.sandbox != nil {
-			w.sandbox.Close()
-		}
+		w.namespaces.close()
 		if w.storage != nil {
 			w.storage.Close()
 		}
