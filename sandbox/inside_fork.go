@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"runtime"
 	"syscall"
 	"unsafe"
 
@@ -36,6 +37,8 @@ type mailbox struct {
 	// Untouched pages cost nothing. execve takes at most 6 MiB.
 	heap [8 << 20]byte
 }
+
+const usualTimerSlack = 50_000 // nanoseconds
 
 // cloneArgs is the kernel's struct clone_args.
 type cloneArgs struct {
@@ -96,7 +99,11 @@ func forkChild(hasCgroup bool, filter seccomp.Profile) (*child, error) {
 		forking.clone.flags |= unix.CLONE_INTO_CGROUP
 		forking.clone.cgroup = cgroupFD
 	}
+	// The supervisor may have passed down lax timers, which the command must not have.
+	runtime.LockOSThread()
+	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, usualTimerSlack, 0, 0, 0)
 	pid, errno := fork(&forking)
+	runtime.UnlockOSThread()
 	if errno != 0 {
 		return nil, fmt.Errorf("start the command's process (clone3): %w", errno)
 	}

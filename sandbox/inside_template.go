@@ -77,7 +77,7 @@ func (t template) spawn(link *os.File, cgroup string) (*os.File, error) {
 	var pidfd int
 	err := t.do(func() error {
 		_, err := syscall.ForkExec("/proc/self/exe", []string{programName, "launcher", revision}, &syscall.ProcAttr{
-			Env:   helperEnv,
+			Env:   []string{"GOMAXPROCS=1"}, // it starts and ends fewer threads
 			Files: files,
 			Sys:   &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC, PidFD: &pidfd},
 		})

@@ -44,7 +44,3 @@ func NewRuntime(path string) (*Runtime, error) {
 
 // Close releases the copy. Running workspaces are not affected.
 func (r *Runtime) Close() error { return r.program.Close() }
-
-// helperEnv is all the environment that a helper has. Two processors let both
-// goroutines of a launcher leave a system call without waiting for each other.
-var helperEnv = []string{"GOMAXPROCS=2"}

@@ -87,7 +87,7 @@ func (r *Runtime) spawnWorkspace(link *os.File, uid, gid int) (pidfd int, err er
 	defer null.Close()
 	_, err = syscall.ForkExec("/proc/self/fd/4", []string{programName, "workspace", revision}, &syscall.ProcAttr{
 		Dir:   "/",
-		Env:   helperEnv,
+		Env:   []string{"GOMAXPROCS=2"},
 		Files: []uintptr{null.Fd(), null.Fd(), null.Fd(), link.Fd(), r.program.Fd()},
 		Sys: &syscall.SysProcAttr{
 			Setsid:      true,

@@ -10,6 +10,8 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -75,6 +77,7 @@ func run(config supervisor.Config) (err error) {
 			return err
 		}
 	}
+	relaxTimers()
 	unix.Umask(0o022)
 	// A log reader that goes away must not take the sessions along.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
@@ -97,4 +100,11 @@ func shedLimits() error {
 		_ = unix.Setrlimit(resource, &limit)
 	}
 	return nil
+}
+
+// relaxTimers lets our timers and our helpers' fire up to a millisecond late. The
+// Go runtime's monitor thread otherwise wakes every 70 µs while there is work, and
+// takes the processor from the command.
+func relaxTimers() {
+	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0) // fails only with cgo
 }

@@ -42,33 +42,43 @@ type Strings []string
 
 // MarshalJSON implements json.Marshaler. Like its inverse it works by hand, as a
 // whole environment passes through on every command's path.
-func (s Strings) MarshalJSON() ([]byte, error) {
-	data := append(make([]byte, 0, 4096), '[')
+func (s Strings) MarshalJSON() ([]byte, error) { return s.appendJSON(nil), nil }
+
+func (s Strings) appendJSON(data []byte) []byte {
+	data = append(data, '[')
 	for i, text := range s {
 		if i > 0 {
 			data = append(data, ',')
 		}
 		data = append(base64.StdEncoding.AppendEncode(append(data, '"'), []byte(text)), '"')
 	}
-	return append(data, ']'), nil
+	return append(data, ']')
 }
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (s *Strings) UnmarshalJSON(data []byte) error {
-	*s = nil
-	if list := bytes.Trim(data, "[] \t\r\n"); len(list) > 0 && string(list) != "null" {
-		var decoded []byte
-		for item := range bytes.SplitSeq(list, []byte(",")) {
-			item = bytes.ReplaceAll(bytes.TrimSpace(item), []byte(`\/`), []byte("/"))
-			if len(item) < 2 || item[0] != '"' {
-				return errors.New("expected an array of base64 strings")
-			}
-			var err error
-			if decoded, err = base64.StdEncoding.AppendDecode(decoded[:0], item[1:len(item)-1]); err != nil {
-				return err
-			}
-			*s = append(*s, string(decoded))
+	errShape := errors.New("expected an array of base64 strings")
+	if *s = nil; string(data) == "null" {
+		return nil
+	}
+	if data[0] != '[' {
+		return errShape
+	}
+	list := bytes.TrimSpace(data[1 : len(data)-1])
+	for decoded := []byte(nil); len(list) > 0; {
+		var item []byte
+		item, list, _ = bytes.Cut(list, []byte(","))
+		if item = bytes.TrimSpace(item); len(item) < 2 || item[0] != '"' || item[len(item)-1] != '"' {
+			return errShape
 		}
+		if bytes.IndexByte(item, '\\') >= 0 { // as some encoders write a slash
+			item = bytes.ReplaceAll(item, []byte(`\/`), []byte("/"))
+		}
+		var err error
+		if decoded, err = base64.StdEncoding.AppendDecode(decoded[:0], item[1:len(item)-1]); err != nil {
+			return err
+		}
+		*s = append(*s, string(decoded))
 	}
 	return nil
 }

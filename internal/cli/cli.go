@@ -30,11 +30,7 @@ func (s status) Error() string { return "exit status " + strconv.Itoa(int(s)) }
 
 // Main runs opty, and returns its exit status.
 func Main() int {
-	root := Root
-	if len(os.Args) > 1 && os.Args[1] == "run" {
-		root = runOnly
-	}
-	err := root().Execute()
+	err := execute(os.Args[1:])
 	if err == nil {
 		return 0
 	}
@@ -48,15 +44,19 @@ func Main() int {
 	return statusFailed
 }
 
-// runOnly is a tree for the one command whose start-up time matters.
-func runOnly() *cobra.Command {
-	root := bareRoot()
-	root.CompletionOptions.DisableDefaultCmd = true
-	root.AddCommand(runCommand())
-	return root
+// execute takes a short cut for a run without flags, whose start-up time matters most.
+func execute(args []string) error {
+	switch {
+	case len(args) > 2 && args[0] == "run" && args[1] == "--":
+		return new(launchFlags).run(args[2:])
+	case len(args) > 1 && args[0] == "run" && !strings.HasPrefix(args[1], "-"):
+		return new(launchFlags).run(args[1:])
+	}
+	return Root().Execute()
 }
 
-func bareRoot() *cobra.Command {
+// Root returns the tree of commands.
+func Root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "opty",
 		Short: "Run commands in contained, bounded terminals",
@@ -70,12 +70,6 @@ system and your toolchains. Your files and the network stay out of its reach.`,
 	root.SetFlagErrorFunc(func(c *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, c.CommandPath())
 	})
-	return root
-}
-
-// Root returns the tree of commands.
-func Root() *cobra.Command {
-	root := bareRoot()
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, command := range commands {

@@ -47,6 +47,27 @@ func (f *launchFlags) register(c *cobra.Command) {
 	flags.BoolVar(&f.Private, "private", false, "use a throw-away home, /tmp and network")
 	flags.BoolVar(&f.tty, "tty", false, "give the command a terminal")
 	flags.BoolVar(&f.noTTY, "no-tty", false, "give the command pipes")
+	c.PreRunE = f.check
+}
+
+// check looks at which flags were given.
+func (f *launchFlags) check(c *cobra.Command, _ []string) error {
+	if f.tty && f.noTTY {
+		return errors.New("--tty and --no-tty exclude each other")
+	}
+	// Or an unset shell variable would quietly give the default.
+	for _, name := range []string{"memory", "project", "profile", "workdir"} {
+		if flag := c.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
+	}
+	if c.Flags().Changed("pids") {
+		f.Pids = &f.pids
+	}
+	if c.Flags().Changed("cpus") {
+		f.CPUs = &f.cpus
+	}
+	return nil
 }
 
 func registerPlace(c *cobra.Command, place *api.Place) {
@@ -56,27 +77,12 @@ func registerPlace(c *cobra.Command, place *api.Place) {
 }
 
 // launch returns the request for argv, and the directory to run it in.
-func (f *launchFlags) launch(c *cobra.Command, argv []string) (launch *api.Launch, dir string, err error) {
-	if f.tty && f.noTTY {
-		return nil, "", errors.New("--tty and --no-tty exclude each other")
-	}
+func (f *launchFlags) launch(argv []string) (launch *api.Launch, dir string, err error) {
 	l := &f.Launch
 	l.Argv, l.Environ, l.Env, l.TimeoutMs = argv, os.Environ(), f.env, f.timeout.milliseconds()
 	l.Umask = new(unix.Umask(0))
 	unix.Umask(*l.Umask)
 	l.OpenFiles = inheritedOpenFiles()
-	// Or an unset shell variable would quietly give the default.
-	for _, name := range []string{"memory", "project", "profile", "workdir"} {
-		if flag := c.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
-			return nil, "", fmt.Errorf("--%s is empty", name)
-		}
-	}
-	if c.Flags().Changed("pids") {
-		l.Pids = &f.pids
-	}
-	if c.Flags().Changed("cpus") {
-		l.CPUs = &f.cpus
-	}
 	for _, paths := range [][]string{l.RO, l.RW} {
 		for i := range paths {
 			if paths[i], err = absolute(paths[i]); err != nil {

@@ -32,8 +32,8 @@ func policyCommand() *cobra.Command {
 		Use:   "policy [flags]",
 		Short: "Show what a session started here would get, and why",
 		Args:  operands(0, 0),
-		RunE: func(c *cobra.Command, _ []string) error {
-			launch, dir, err := flags.launch(c, nil)
+		RunE: func(*cobra.Command, []string) error {
+			launch, dir, err := flags.launch(nil)
 			if err != nil {
 				return err
 			}

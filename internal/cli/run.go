@@ -28,17 +28,7 @@ It gets a terminal if stdin and stdout are terminals, and pipes otherwise. The
 exit status is the command's; 128+N for signal N; 124 if its time ran out; 125
 if opty failed; 126 if it cannot be executed; 127 if it was not found.`,
 		Example: "  opty run -- make test\n  opty run --timeout 5m --allow example.com -- curl https://example.com",
-		RunE: func(c *cobra.Command, argv []string) error {
-			if len(argv) == 0 {
-				argv = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}
-			}
-			launch, dir, err := flags.launch(c, argv)
-			if err != nil {
-				return err
-			}
-			launch.Pipes = flags.noTTY || !flags.tty && (!term.IsTerminal(0) || !term.IsTerminal(1))
-			return run(launch, dir)
-		},
+		RunE:    func(_ *cobra.Command, argv []string) error { return flags.run(argv) },
 	}
 	flags.register(c)
 	c.Flags().StringVar(&flags.Host, "host", "", "end with the agent that registered as `TOKEN`")
@@ -46,7 +36,15 @@ if opty failed; 126 if it cannot be executed; 127 if it was not found.`,
 	return c
 }
 
-func run(launch *api.Launch, dirName string) error {
+func (f *launchFlags) run(argv []string) error {
+	if len(argv) == 0 {
+		argv = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh")}
+	}
+	launch, dirName, err := f.launch(argv)
+	if err != nil {
+		return err
+	}
+	launch.Pipes = f.noTTY || !f.tty && (!term.IsTerminal(0) || !term.IsTerminal(1))
 	var size wire.Resize
 	if launch.Pipes {
 		launch.MergeStderr = relay.SameOutput() // one pipe keeps their order
@@ -97,8 +95,8 @@ func startCommand() *cobra.Command {
 		Long:    "Run a command in the background on a terminal of 120 by 40, and print its ID.",
 		Example: "  id=$(opty start --publish 3000 -- npm run dev)\n  opty wait $id --for ready",
 		Args:    operands(1, -1),
-		RunE: func(c *cobra.Command, argv []string) error {
-			launch, dirName, err := flags.launch(c, argv)
+		RunE: func(_ *cobra.Command, argv []string) error {
+			launch, dirName, err := flags.launch(argv)
 			if err != nil {
 				return err
 			}

@@ -51,6 +51,7 @@ func (b *box) build(w *workspace, limits cgroup.Limits) {
 		if b.err = b.group.SetLimits(limits); b.err != nil {
 			return
 		}
+		b.group.Usage() // the first look at its files is the slow one
 		cgroupDir = b.group.Dir()
 	}
 	if b.launcher, b.err = w.sandbox.NewLauncher(b.plan, cgroupDir); b.err != nil {

@@ -1,0 +1,42 @@
+package api
+
+import (
+	"encoding/json"
+	"flag"
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1")
+	m.Run()
+}
+
+func TestALaunchEncodesAsTheLibraryWould(t *testing.T) {
+	type plain Launch // without the method
+	rapid.Check(t, func(t *rapid.T) {
+		launch := rapid.Make[Launch]().Draw(t, "launch")
+		got, err := launch.MarshalJSON()
+		if want, _ := json.Marshal(plain(launch)); err != nil || string(got) != string(want) {
+			t.Fatalf("got  %s, %v\nwant %s", got, err, want)
+		}
+	})
+}
+
+func FuzzStrings(f *testing.F) {
+	f.Add(`[ "YQ==" , "", "\/w==" ]`)
+	f.Add(`[["YQ=="]]`)
+	f.Add(`"YQ=="`)
+	f.Fuzz(func(t *testing.T, text string) {
+		var got Strings
+		var want [][]byte
+		if json.Unmarshal([]byte(text), &got) != nil {
+			return
+		}
+		if err := json.Unmarshal([]byte(text), &want); err != nil || !slices.EqualFunc(got, want, func(a string, b []byte) bool { return a == string(b) }) {
+			t.Fatalf("got %q; the library gives %q, %v", got, want, err)
+		}
+	})
+}
