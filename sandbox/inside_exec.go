@@ -1,11 +1,10 @@
 package sandbox
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
-	"unsafe"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -25,10 +24,13 @@ func (c *child) exec(command Command, streams *streams) error {
 	if err != nil {
 		return err
 	}
-	m := c.mailbox
-	if !m.post(path, command.Argv, command.Env) {
-		return execError(name, unix.E2BIG)
+	m := &mailbox
+	argv, argvErr := syscall.SlicePtrFromStrings(append([]string{path}, command.Argv...))
+	env, envErr := syscall.SlicePtrFromStrings(command.Env)
+	if argvErr != nil || envErr != nil {
+		return execError(name, unix.EINVAL)
 	}
+	m.path, m.argv, m.env = argv[0], &argv[1], &env[0]
 	m.terminal = command.Terminal
 	if m.stdio, err = streams.choose(command); err != nil {
 		return fmt.Errorf("size the terminal: %w", err)
@@ -106,24 +108,4 @@ func execError(name string, errno unix.Errno) error {
 		hint = " (its interpreter is missing in the sandbox)"
 	}
 	return &ExecError{fmt.Sprintf("cannot execute %.200q: %v%s", name, errno, hint), errno}
-}
-
-// post lays out execve's three arguments in the mailbox, if they fit.
-func (m *mailbox) post(path string, argv, env []string) bool {
-	base, heap := uintptr(unsafe.Pointer(&m.heap)), m.heap[:0]
-	text := func(s string) uintptr {
-		address := base + uintptr(len(heap))
-		heap = append(append(heap, s...), 0)
-		return address
-	}
-	list := func(strings []string) uintptr {
-		var pointers []byte
-		for _, s := range strings {
-			pointers = binary.NativeEndian.AppendUint64(pointers, uint64(text(s)))
-		}
-		heap = append(heap, make([]byte, -len(heap)&7)...)
-		return text(string(binary.NativeEndian.AppendUint64(pointers, 0)))
-	}
-	m.path, m.argv, m.env = text(path), list(argv), list(env)
-	return len(heap) <= len(m.heap)
 }

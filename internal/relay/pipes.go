@@ -34,6 +34,8 @@ func Pipes(conn *client.Conn, pipes []*os.File, merged bool, observe func([]byte
 		outputs[0].observe = observe
 	}
 	relay := func() (wire.Exit, error) { return relayOutputs(conn, outputs) }
+	// The first decoding of a type is slow, and now there is time for it.
+	_ = exit.UnmarshalBinary([]byte(`{"protections":{}}`))
 	// Catching signals takes three threads, and longer than a short command runs.
 	// Until then a signal ends this process, and with it the session.
 	if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(conn.FD), Events: unix.POLLIN}}, shortCommandMs); n > 0 {

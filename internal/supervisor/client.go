@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"strings"
 	"time"
 
@@ -51,6 +52,7 @@ func (s *supervisor) welcome(fd int) {
 	c.peer, refusal = s.gate.Admit(fd)
 	s.clients.add(c)
 	go func() {
+		growStack()
 		defer s.clients.remove(c)
 		defer c.close()
 		if refusal == nil {
@@ -66,6 +68,15 @@ func (s *supervisor) welcome(fd int) {
 			_ = c.WriteError(message)
 		}
 	}()
+}
+
+// growStack grows a new goroutine's stack in one step, while it is shallow. Doubling
+// it on the way down costs a tenth of a millisecond on a request's path.
+//
+//go:noinline
+func growStack() {
+	var frame [24 << 10]byte
+	runtime.KeepAlive(&frame)
 }
 
 func (s *supervisor) serveClient(c *client) (err error) {
