@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"fmt"
-	"runtime"
 	"syscall"
 	"unsafe"
 
@@ -90,11 +89,7 @@ func forkChild(hasCgroup bool, filter seccomp.Profile) (*child, error) {
 		m.clone.flags |= unix.CLONE_INTO_CGROUP
 		m.clone.cgroup = cgroupFD
 	}
-	// The supervisor may have passed down lax timers, which the command must not have.
-	runtime.LockOSThread()
-	_ = unix.Prctl(unix.PR_SET_TIMERSLACK, usualTimerSlack, 0, 0, 0)
 	pid := clone3(&m.clone, unsafe.Sizeof(m.clone))
-	runtime.UnlockOSThread()
 	if pid < 0 {
 		return nil, fmt.Errorf("start the command's process (clone3): %w", syscall.Errno(-pid))
 	}
@@ -111,6 +106,7 @@ func becomeCommand() { //nolint:unused // clone3 calls it
 	m := &mailbox
 	resetSignals()
 	must(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&noSignals)), 0, 8)
+	must(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, usualTimerSlack, 0, 0) // the supervisor's is lax
 	must(unix.SYS_SETSID, 0, 0, 0, 0)
 	must(unix.SYS_CLOSE, linkFD, 0, 0, 0)
 	must(unix.SYS_CLOSE_RANGE, 3, 1<<32-1, unix.CLOSE_RANGE_CLOEXEC, 0)

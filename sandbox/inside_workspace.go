@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -141,7 +142,7 @@ func obey(o order, files []*os.File, templates *[templateSlots]template) ([]*os.
 		}
 		return []*os.File{os.NewFile(uintptr(fd), "socket")}, nil
 	case opOverlay:
-		return nil, mountOverlay(o.Overlay)
+		return nil, mountOverlays(o.Overlays)
 	default:
 		return nil, renew(files[0], o.Guards)
 	}
@@ -162,7 +163,20 @@ func spawnLauncher(templates *[templateSlots]template, o order, link *os.File) (
 	return slot.spawn(link, o.Cgroup)
 }
 
+func mountOverlays(overlays []Overlay) error {
+	errs := make([]error, len(overlays))
+	var all sync.WaitGroup
+	for i, o := range overlays {
+		all.Go(func() { errs[i] = mountOverlay(o) })
+	}
+	all.Wait()
+	return errors.Join(errs...)
+}
+
 func mountOverlay(o Overlay) error {
+	if isMounted(o.Merged()) { // a second mount would break the first
+		return nil
+	}
 	options := "userxattr"
 	for _, layer := range []struct{ option, path string }{{"lowerdir", o.Lower}, {"upperdir", o.Dir + "/upper"}, {"workdir", o.Dir + "/work"}} {
 		if layer.path != o.Lower {

@@ -157,9 +157,10 @@ func (w *Workspace) Socket(domain, typ int) (*os.File, error) {
 	return w.call(order{Op: opSocket, Domain: domain, Type: typ})
 }
 
-// Mount mounts an overlay, for the launchers that are made from now on.
-func (w *Workspace) Mount(overlay Overlay) error {
-	_, err := w.call(order{Op: opOverlay, Overlay: overlay})
+// Mount mounts overlays, for the plans that are first used from now on. If it
+// fails, some of them may be mounted.
+func (w *Workspace) Mount(overlays ...Overlay) error {
+	_, err := w.call(order{Op: opOverlay, Overlays: overlays})
 	return err
 }
 

@@ -15,14 +15,15 @@ var errGone = errors.New("the client process has exited")
 // A Gate admits the processes of one user and group, unless they are sandboxed.
 type Gate struct {
 	uid, gid int
-	userNS   string
+	userNS   uint64 // its inode
 	pin      Pin
 }
 
 // NewGate returns a gate for this process's user and group.
 func NewGate(pin Pin) *Gate {
-	userNS, _ := os.Readlink("/proc/self/ns/user")
-	return &Gate{uid: os.Geteuid(), gid: os.Getegid(), userNS: userNS, pin: pin}
+	var userNS unix.Stat_t
+	_ = unix.Stat("/proc/self/ns/user", &userNS)
+	return &Gate{uid: os.Geteuid(), gid: os.Getegid(), userNS: userNS.Ino, pin: pin}
 }
 
 // A Peer is the process that made a connection.
@@ -55,7 +56,7 @@ func (g *Gate) Admit(socket int) (*Peer, error) {
 	if p.pidfd, err = openPidfd(socket, p.PID); err != nil {
 		return p, err
 	}
-	if g.isSandboxed(p.PID) {
+	if p.isSandboxed() {
 		if !p.alive() {
 			return p, errGone
 		}
@@ -82,12 +83,24 @@ func openPidfd(socket, pid int) (int, error) {
 
 // isSandboxed goes by two marks that every session has, under any supervisor,
 // and cannot shed: another user namespace, and a seccomp filter.
-func (g *Gate) isSandboxed(pid int) bool {
-	if userNS, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/user", pid)); err == nil && userNS == g.userNS {
+func (p *Peer) isSandboxed() bool {
+	if userNS, err := p.userNS(); err == nil && userNS == p.gate.userNS {
 		return false
 	}
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.PID))
 	return !strings.Contains(string(status), "\nSeccomp:\t0\n")
+}
+
+// userNS asks the pidfd where it can (Linux 6.11), which is faster than /proc.
+func (p *Peer) userNS() (inode uint64, err error) {
+	var stat unix.Stat_t
+	if fd, ioctlErr := unix.IoctlRetInt(p.pidfd, unix.PIDFD_GET_USER_NAMESPACE); ioctlErr == nil {
+		defer unix.Close(fd)
+		err = unix.Fstat(fd, &stat)
+	} else {
+		err = unix.Stat(fmt.Sprintf("/proc/%d/ns/user", p.PID), &stat)
+	}
+	return stat.Ino, err
 }
 
 // Recheck confirms that the peer is alive and still satisfies the pin.

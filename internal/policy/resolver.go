@@ -1,10 +1,12 @@
 package policy
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -32,6 +34,13 @@ type Request struct {
 	AgentDirs []string
 }
 
+func (r Request) key() (string, error) {
+	flags, err := (&api.Launch{Flags: r.Flags}).MarshalJSON()
+	// The project again, as JSON does not keep a name that is not UTF-8.
+	parts := []string{r.Dir, r.Flags.Project, strconv.FormatBool(r.DirReadOnly), string(flags)}
+	return strings.Join(slices.Concat(parts, r.Environ, r.AgentDirs), "\x00"), err
+}
+
 // A Resolver makes policies, and remembers them for as long as the files that
 // they were made from stay as they were.
 type Resolver struct {
@@ -51,11 +60,10 @@ func NewResolver(host Host) *Resolver {
 // Resolve returns the policy for a request as things stand now.
 func (r *Resolver) Resolve(request Request) (*Policy, error) {
 	request.Environ = filterEnv(request.Environ, selectsToolchains)
-	flags, err := json.Marshal(request.Flags)
+	key, err := request.key()
 	if err != nil {
 		return nil, err
 	}
-	key := fmt.Sprint(request.Dir, "\x00", request.DirReadOnly, string(flags), request.Flags.Project, "\x00", request.Environ, "\x00", request.AgentDirs)
 
 	r.mu.Lock()
 	if r.system == nil || lstat("/etc") != r.system.probe.seen["/etc"] {

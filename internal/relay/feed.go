@@ -79,7 +79,7 @@ func (f *feeder) offerFirst(buffer []byte) bool {
 	_, _ = unix.FcntlInt(uintptr(f.to), unix.F_SETPIPE_SZ, 1)
 	await(stdin, unix.POLLIN)
 	f.mu.Lock()
-	offered, _ := unix.Tee(stdin, f.to, len(buffer), unix.SPLICE_F_NONBLOCK)
+	offered, err := unix.Tee(stdin, f.to, len(buffer), unix.SPLICE_F_NONBLOCK)
 	if offered > 0 {
 		f.settle = func() {
 			f.settle = func() {}
@@ -95,7 +95,7 @@ func (f *feeder) offerFirst(buffer []byte) bool {
 	defer f.mu.Unlock()
 	f.settle()
 	_, _ = unix.FcntlInt(uintptr(f.to), unix.F_SETPIPE_SZ, bufferSize)
-	return pending(f.to) == 0
+	return !errors.Is(err, unix.EPIPE) && pending(f.to) == 0
 }
 
 func (f *feeder) copyFile(buffer []byte) {

@@ -99,6 +99,7 @@ func (n *session) begin() {
 }
 
 func (n *session) run() {
+	growStack()
 	s := n.workspace.supervisor
 	attrs := append([]any{"id", n.id}, n.client.logAttrs()...)
 	settle := sync.OnceFunc(func() {

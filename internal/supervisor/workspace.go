@@ -72,15 +72,20 @@ func (w *workspace) open() (err error) {
 func (w *workspace) plan(p *policy.Policy) (plan sandbox.Plan, notices []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	var names []string
+	var overlays []sandbox.Overlay
 	for _, cache := range p.Caches {
-		if _, tried := w.overlays[cache.Name]; tried {
-			continue
+		if _, tried := w.overlays[cache.Name]; !tried {
+			overlay := sandbox.Overlay{Lower: cache.Source, Dir: w.storage.Caches + "/" + cache.Name}
+			names, overlays, w.overlays[cache.Name] = append(names, cache.Name), append(overlays, overlay), overlay.Merged()
 		}
-		overlay := sandbox.Overlay{Lower: cache.Source, Dir: w.storage.Caches + "/" + cache.Name}
-		w.overlays[cache.Name] = overlay.Merged()
-		if err := w.sandbox.Mount(overlay); err != nil {
-			w.overlays[cache.Name] = ""
-			notices = append(notices, fmt.Sprintf("the host's %s cache is not shared here, so the project has its own: %v", cache.Name, err))
+	}
+	if len(overlays) > 0 && w.sandbox.Mount(overlays...) != nil {
+		for i, name := range names { // one at a time, to learn which
+			if err := w.sandbox.Mount(overlays[i]); err != nil {
+				w.overlays[name] = ""
+				notices = append(notices, fmt.Sprintf("the host's %s cache is not shared here, so the project has its own: %v", name, err))
+			}
 		}
 	}
 	plan = p.Plan(policy.Storage{Home: w.storage.Home, Tmp: w.storage.Tmp, VarTmp: w.storage.VarTmp, Caches: w.overlays})
