@@ -20,8 +20,10 @@ test: test-go test-plugin
 
 # Go's cache cannot see what the lanes execute, hence -count=1. A lane that this
 # machine cannot run says so in $OPTY_TEST_SKIPS, which go test would not show.
+# The emulated guests need the processors to themselves.
 test-go: build
-	@$(WITH_BIN) export OPTY_TEST_SKIPS="$$OPTY_TEST_BIN/skips" && go test -count=1 -timeout 14m ./... && \
+	@$(WITH_BIN) export OPTY_TEST_SKIPS="$$OPTY_TEST_BIN/skips" && \
+	go test -count=1 -timeout 8m $$(go list ./... | grep -v /test/guest) && go test -count=1 -timeout 12m ./test/guest/... && \
 	if [ -s "$$OPTY_TEST_SKIPS" ]; then echo Skipped:; sort -u "$$OPTY_TEST_SKIPS"; fi
 
 # The supervisor too is built with the race detector, which needs a C compiler.

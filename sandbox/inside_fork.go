@@ -46,7 +46,7 @@ var mailbox struct {
 
 // cloneArgs is the kernel's struct clone_args.
 type cloneArgs struct {
-	flags, pidfd, childTID, parentTID, exitSignal, stack, stackSize, tls, setTID, setTIDSize, cgroup uint64
+	flags, pidfd, _, _, exitSignal, stack, stackSize, _, _, _, cgroup uint64
 }
 
 const usualTimerSlack = 50_000 // nanoseconds
@@ -60,6 +60,8 @@ var (
 
 // clone3 returns the child's PID, or minus the errno. The child runs becomeCommand.
 func clone3(args *cloneArgs, size uintptr) int
+
+var _ = becomeCommand // which no Go code calls
 
 func forkChild(hasCgroup bool, filter seccomp.Profile) (*child, error) {
 	var wake, done [2]int
@@ -102,7 +104,7 @@ func forkChild(hasCgroup bool, filter seccomp.Profile) (*child, error) {
 //
 //go:nosplit
 //go:norace
-func becomeCommand() { //nolint:unused // clone3 calls it
+func becomeCommand() {
 	m := &mailbox
 	resetSignals()
 	must(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, uintptr(unsafe.Pointer(&noSignals)), 0, 8)
@@ -130,7 +132,7 @@ func becomeCommand() { //nolint:unused // clone3 calls it
 //
 //go:nosplit
 //go:norace
-func must(call, a, b, c, d uintptr) { //nolint:unused // see becomeCommand
+func must(call, a, b, c, d uintptr) {
 	if _, _, errno := syscall.RawSyscall6(call, a, b, c, d, 0, 0); errno != 0 {
 		mailbox.failedCall, mailbox.errno = call, errno
 		_, _, _ = syscall.RawSyscall6(unix.SYS_EXIT_GROUP, 125, 0, 0, 0, 0, 0)

@@ -43,7 +43,7 @@ type order struct {
 	Shared       Plan
 	Cgroup       string
 	Domain, Type int
-	Overlays []Overlay
+	Overlays     []Overlay
 	Guards       []Guard
 	Signal       unix.Signal
 }

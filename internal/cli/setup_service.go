@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -28,6 +26,10 @@ const (
 	// The drop-ins: one for the service, and one for the unit that it is pinned to.
 	serviceDropIn = serviceUnit + ".d/opty-setup.conf"
 	clientDropIn  = ".d/opty-main-pid.conf"
+
+	// ownMark begins every file that is ours to replace or remove.
+	ownMark     = "# Written by `opty setup service`, which will replace it unless this line is removed.\n"
+	pinVariable = "OPTY_SUPERVISOR_FLAGS="
 )
 
 type serviceFlags struct {
@@ -153,6 +155,9 @@ func (f serviceFlags) installSystemService() error {
 		return errors.New("the system unit serves an ordinary user, not root; name one with --user NAME")
 	}
 	m, settings := systemManager(), "User="+name+"\n"
+	if old, _ := os.ReadFile(filepath.Join(m.dir, serviceDropIn)); f.clientUnit == "" && strings.Contains(string(old), pinVariable) {
+		return errors.New("the service is pinned to a client; give --client-unit again, or to lift the pin run --remove first")
+	}
 	if err := m.removeClientDropIns(); err != nil {
 		return err
 	}
@@ -164,7 +169,7 @@ func (f serviceFlags) installSystemService() error {
 				return err
 			}
 		}
-		settings += fmt.Sprintf("Environment=%q\n", "OPTY_SUPERVISOR_FLAGS="+pin)
+		settings += fmt.Sprintf("Environment=%q\n", pinVariable+pin)
 	}
 	err := m.install(map[string]string{sliceUnit: deploy.Slice, serviceUnit: deploy.SystemService}, settings)
 	if err == nil {
@@ -187,129 +192,6 @@ func removeSystemService() error {
 	}
 	// While this is there, clients wait for the service.
 	return os.RemoveAll(filepath.Dir(socket.System))
-}
-
-// A manager is one systemd instance.
-type manager struct {
-	// scope is "system" or "user", and dir is where its administrator's units go.
-	scope, dir string
-}
-
-func systemManager() manager { return manager{"system", "/etc/systemd/system"} }
-
-func userManager() manager {
-	return manager{"user", cmp.Or(os.Getenv("XDG_CONFIG_HOME"), os.Getenv("HOME")+"/.config") + "/systemd/user"}
-}
-
-func systemdRuns() bool { return pathExists("/run/systemd/system") }
-
-func userManagerRuns() bool {
-	return socket.InRuntimeDir() != "" && pathExists(os.Getenv("XDG_RUNTIME_DIR")+"/systemd/private")
-}
-
-// install writes the units, and the service's settings as a drop-in.
-func (m manager) install(units map[string]string, settings string) error {
-	supervisor, err := supervisorPath()
-	if err != nil {
-		return err
-	}
-	for name, text := range units {
-		if text, err = deploy.Unit(text, supervisor); err != nil {
-			return err
-		}
-		// A copy would hide the next version of a package's unit.
-		if m.isPackaged(name, text) {
-			err = m.delete(name)
-		} else {
-			err = m.write(name, text)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if settings == "" {
-		return m.delete(serviceDropIn)
-	}
-	return m.write(serviceDropIn, "# Written by `opty setup service`.\n[Service]\n"+settings)
-}
-
-func (m manager) isPackaged(name, text string) bool {
-	for _, prefix := range []string{"/usr/local", "/usr"} { // in systemd's order
-		if packaged, err := os.ReadFile(prefix + "/lib/systemd/" + m.scope + "/" + name); err == nil {
-			return string(packaged) == text
-		}
-	}
-	return false
-}
-
-func (m manager) activate(unit string) error {
-	if err := m.systemctl("enable", unit); err != nil { // which also reloads
-		return err
-	}
-	if err := m.systemctl("restart", unit); err != nil {
-		return fmt.Errorf("%w; the cause is in: journalctl --%s -u %s", err, m.scope, unit)
-	}
-	return nil
-}
-
-func (m manager) uninstall(units ...string) error {
-	if err := m.systemctl(slices.Concat([]string{"disable", "--now", "--no-reload"}, units)...); err != nil {
-		return err
-	}
-	for _, name := range slices.Concat(units, []string{sliceUnit, serviceDropIn}) {
-		if err := m.delete(name); err != nil {
-			return err
-		}
-	}
-	return m.systemctl("daemon-reload")
-}
-
-func (m manager) removeClientDropIns() (err error) {
-	names, _ := fs.Glob(os.DirFS(m.dir), "*.service"+clientDropIn)
-	for _, name := range names {
-		err = errors.Join(err, m.delete(name))
-	}
-	return err
-}
-
-func (m manager) write(name, text string) error {
-	path := filepath.Join(m.dir, name)
-	defer unix.Umask(unix.Umask(0o022))
-	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-		return err
-	}
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is masked or linked, and was left alone; remove it, and try again", path)
-	}
-	if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
-		return err
-	}
-	say("wrote " + path)
-	return nil
-}
-
-func (m manager) delete(name string) error {
-	path := filepath.Join(m.dir, name)
-	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
-		return nil
-	}
-	if err := os.Remove(path); err != nil {
-		return err
-	}
-	if dir := filepath.Dir(path); dir != filepath.Clean(m.dir) {
-		_ = unix.Rmdir(dir) // unless it holds other drop-ins
-	}
-	say("removed " + path)
-	return nil
-}
-
-func (m manager) systemctl(args ...string) error {
-	cmd := exec.Command("systemctl", slices.Concat([]string{"--" + m.scope, "--quiet"}, args)...)
-	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
-	if err := cmd.Run(); err != nil {
-		return fmt.Errorf("systemctl %s: %w", strings.Join(args, " "), err)
-	}
-	return nil
 }
 
 // isPlainName accepts what needs no quoting in a unit, and no path.

@@ -88,7 +88,7 @@ func FuzzParse(f *testing.F) {
 		Loader{Home: "/h.test", GitDir: "/h.test/.git", ReadFile: func(string) ([]byte, error) { return data, nil }}.Load("/h.test/config")
 		want := slices.DeleteFunc(Parse(data), func(e Entry) bool { return !expressible(e) })
 		got := Parse(Format(want))
-		if !slices.EqualFunc(got, want, func(a, b Entry) bool { return a.Value == b.Value && strings.ToLower(a.Key) == strings.ToLower(b.Key) }) {
+		if !slices.EqualFunc(got, want, func(a, b Entry) bool { return a.Value == b.Value && strings.EqualFold(a.Key, b.Key) }) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	})

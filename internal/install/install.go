@@ -33,3 +33,13 @@ func Find(name string) (string, error) {
 	}
 	return "", fmt.Errorf("%s is neither in %s nor in ../libexec (ENOENT); run `make build`, or install opty again", name, dir)
 }
+
+// All returns the paths of the programs that are installed.
+func All() (paths []string) {
+	for _, name := range []string{CLI, Supervisor, Launcher, Client, MCP} {
+		if path, err := Find(name); err == nil {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}

@@ -61,12 +61,10 @@ func (b *builder) shareCache(name, source, inHome string) {
 	}
 }
 
-// isSharable also says no to a cache that the user hides.
+// isSharable also says no to a cache of which the user hides any part.
 func (b *builder) isSharable(cache string) bool {
 	r := b.probe.follow(cache)
-	return r.node.isDir() && b.usersOwn(r) && b.tooWide(r.real) == "" && !slices.ContainsFunc(b.hidden, func(pattern sourced) bool {
-		return slices.ContainsFunc(b.probe.glob(b.inProject(pattern.value)), func(path string) bool { return within(r.real, b.probe.follow(path).real) })
-	})
+	return r.node.isDir() && b.usersOwn(r) && b.tooWide(r.real) == "" && !b.hidesAnyOf(r.real)
 }
 
 func (b *builder) overlay(name, source, path string) {

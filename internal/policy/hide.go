@@ -16,6 +16,9 @@ import (
 // hide covers the files that the user chose, and other projects' private homes.
 func (b *builder) hide() error {
 	b.hidePath(b.host.StateDir, "it holds the private homes of all projects")
+	for _, secret := range b.secrets {
+		b.hidePath(secret.value, secret.source)
+	}
 	for _, pattern := range b.hidden {
 		for _, path := range b.matches(pattern.value) {
 			r := b.probe.follow(path)
@@ -51,9 +54,27 @@ func (b *builder) matches(pattern string) []string {
 	return slices.Compact(paths)
 }
 
-// hidePath reports whether there was something to hide.
+// hidesAnyOf reports whether the user hides a path, or something in it.
+func (b *builder) hidesAnyOf(path string) bool {
+	return slices.ContainsFunc(b.hidden, func(pattern sourced) bool {
+		return slices.ContainsFunc(b.matches(pattern.value), func(match string) bool {
+			r := b.probe.follow(match)
+			return r.node.exists() && (within(path, r.real) || within(r.real, path))
+		})
+	})
+}
+
+// hidePath reports whether there was something to hide at its own place.
 func (b *builder) hidePath(path, reason string) bool {
 	r := b.probe.follow(path)
+	// A toolchain that is a symlink in the home is mounted at the link's path.
+	for _, m := range b.mounts {
+		if m.Kind == sandbox.ReadOnly && m.Source != m.Path && r.node.exists() && within(r.real, m.Source) {
+			inside := m.Path + r.real[len(m.Source):]
+			b.guards = append(b.guards, sandbox.Guard{Kind: sandbox.Hide, Path: inside, ID: r.node.id})
+			b.note("hidden", b.Display(inside), reason)
+		}
+	}
 	if _, mounted := b.hostMountAt(r.real); !r.node.exists() || !mounted && (!b.system.shows(r.real) || within(r.real, b.host.Home)) {
 		return false
 	}

@@ -25,8 +25,9 @@ type Host struct {
 	Home       string
 	ConfigFile string
 	StateDir   string
-	// Socket is the supervisor's, for its caller to fill in.
-	Socket string
+	// Socket and Programs are opty's own, for the caller to fill in.
+	Socket   string
+	Programs []string
 
 	root     bool
 	homeLink string // the home's customary name, if a symlink is in that

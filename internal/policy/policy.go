@@ -92,6 +92,16 @@ func (p *Policy) Plan(storage Storage) sandbox.Plan {
 	return sandbox.Plan{Mounts: mounts, Guards: slices.Concat(p.guards, p.system.guards), Nested: p.nested}
 }
 
+// WritableTrees returns the host's paths that sessions can change.
+func (p *Policy) WritableTrees() (trees []string) {
+	for _, m := range p.mounts {
+		if m.Kind == sandbox.Writable {
+			trees = append(trees, m.Source)
+		}
+	}
+	return trees
+}
+
 // Describe says what a session with that environment gets, and why. It names
 // variables and never shows their values.
 func (p *Policy) Describe(env []string) []api.PolicyEntry {

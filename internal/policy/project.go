@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"opencode-pty-supervisor/internal/state"
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -75,7 +76,7 @@ func isKernelDir(path string) bool {
 
 func (b *builder) mountProject() error {
 	kind := sandbox.Writable
-	if b.request.DirReadOnly && within(b.request.Dir, b.Project) {
+	if within(b.request.ReadOnlyDir, b.Project) {
 		kind = sandbox.ReadOnly
 		b.note("read-only", b.Project, "the caller sees it on a read-only mount")
 	}
@@ -146,9 +147,19 @@ func (b *builder) mountTree(tree sourced, kind sandbox.MountKind, topic string) 
 // point the next session's mount at anything.
 func (b *builder) plantedLink(r route) string {
 	for _, step := range r.steps {
-		if b.probe.lstat(step).isLink() && (b.writable(step) || within(step, b.Project)) {
+		if b.probe.lstat(step).isLink() && (b.writable(step) || within(step, b.Project) || b.wasExposed(filepath.Dir(step))) {
 			return step
 		}
 	}
 	return ""
+}
+
+// wasExposed reports whether the sessions of any project could ever write dir.
+func (b *builder) wasExposed(dir string) bool {
+	for ; b.tooWide(dir) == ""; dir = filepath.Dir(dir) {
+		if b.probe.lstat(state.Dir(b.host.StateDir).Exposure(dir)).exists() {
+			return true
+		}
+	}
+	return false
 }

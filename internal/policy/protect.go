@@ -55,6 +55,12 @@ const (
 
 func (b *builder) protect() error {
 	b.freeze(b.host.ConfigFile, "it is opty's own config")
+	for _, program := range b.host.Programs {
+		// In the project they are its build's output, like any other.
+		if b.writable(program) && !within(program, b.Project) {
+			b.freeze(program, "it is opty's own program")
+		}
+	}
 	for _, suffix := range []string{"", ".lock", ".start"} {
 		if path := b.host.Socket + suffix; b.host.Socket != "" && b.writable(b.probe.follow(filepath.Dir(path)).real) {
 			b.freeze(path, "it is opty's own socket")

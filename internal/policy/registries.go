@@ -28,9 +28,9 @@ func (b *builder) usersOwn(r route) bool {
 	return b.plantedLink(r) == "" && !b.writable(r.real) && !within(r.real, b.Project) && !within(r.real, b.host.StateDir)
 }
 
-// readSettingsFile returns nothing for a file that sessions could have written.
+// readSettingsFile returns nothing for a file that is hidden, or that sessions could have written.
 func (b *builder) readSettingsFile(path string) []byte {
-	if !strings.HasPrefix(path, "/") || !b.usersOwn(b.probe.follow(path)) {
+	if !strings.HasPrefix(path, "/") || !b.usersOwn(b.probe.follow(path)) || b.hidesAnyOf(b.probe.follow(path).real) {
 		return nil
 	}
 	data, _ := b.probe.read(path)

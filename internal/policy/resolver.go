@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -25,8 +24,8 @@ const (
 type Request struct {
 	// Dir is the real path of the working directory.
 	Dir string
-	// DirReadOnly says that the client sees Dir on a read-only mount.
-	DirReadOnly bool
+	// ReadOnlyDir, if set, is a directory that the client sees on a read-only mount.
+	ReadOnlyDir string
 	Flags       api.Flags
 	// Environ is the caller's environment.
 	Environ []string
@@ -37,7 +36,7 @@ type Request struct {
 func (r Request) key() (string, error) {
 	flags, err := (&api.Launch{Flags: r.Flags}).MarshalJSON()
 	// The project again, as JSON does not keep a name that is not UTF-8.
-	parts := []string{r.Dir, r.Flags.Project, strconv.FormatBool(r.DirReadOnly), string(flags)}
+	parts := []string{r.Dir, r.Flags.Project, r.ReadOnlyDir, string(flags)}
 	return strings.Join(slices.Concat(parts, r.Environ, r.AgentDirs), "\x00"), err
 }
 

@@ -27,6 +27,8 @@ var builtinProfiles = map[string]config.Layer{
 // settings are the merged layers, as far as later steps still need them.
 type settings struct {
 	ro, rw, hidden []sourced
+	// secrets are paths that the tables hide, where hidden are the user's patterns.
+	secrets []sourced
 }
 
 type sourced struct{ value, source string }

@@ -4,8 +4,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"opencode-pty-supervisor/sandbox"
 )
 
 // ownPrefix, in the private home, takes what sessions install for their user,
@@ -162,22 +160,8 @@ func (b *builder) mountToolchain(t toolchain) {
 	}
 }
 
-// hideBesideToolchain covers a file wherever it shows: a toolchain that is a
-// symlink in the home is mounted at the link's path, not at its own.
 func (b *builder) hideBesideToolchain(path, name string) {
-	r := b.probe.follow(path)
-	if !r.node.exists() {
-		return
-	}
-	reason := "it may hold credentials of " + name
-	b.hidden = append(b.hidden, sourced{escapeGlob(path), reason})
-	for _, m := range b.mounts {
-		if m.Kind == sandbox.ReadOnly && m.Source != m.Path && within(r.real, m.Source) {
-			inside := m.Path + r.real[len(m.Source):]
-			b.guards = append(b.guards, sandbox.Guard{Kind: sandbox.Hide, Path: inside, ID: r.node.id})
-			b.note("hidden", b.Display(inside), reason)
-		}
-	}
+	b.secrets = append(b.secrets, sourced{path, "it may hold credentials of " + name})
 }
 
 // shareUserSites keeps what `pip install --user` put on the host importable,

@@ -33,6 +33,13 @@ type Hold struct {
 // Hold makes sure that something is at each place until Release. One that the
 // user removes comes back, and one that the user edits becomes visible to git.
 func (k Keeper) Hold(places []Place) (*Hold, error) {
+	for _, place := range places {
+		if _, err := os.Stat(place.Path); err != nil {
+			if _, err := os.Readlink(place.Path); err == nil {
+				return nil, fmt.Errorf("%q is a symlink that leads nowhere, so a session could supply what OpenCode loads from it; remove it, or create its target", place.Path)
+			}
+		}
+	}
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return nil, fmt.Errorf("watch OpenCode's files: %w. Raise the sysctl fs.inotify.max_user_instances", err)

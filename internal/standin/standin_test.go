@@ -84,3 +84,12 @@ func TestASymlinkAsExcludeIsNotFollowed(t *testing.T) {
 	defer hold(t, k, places).Release()
 	h.Equal(t, text("victim")+text("opencode.json"), "mine"+content)
 }
+
+func TestADanglingSymlinkIsRefused(t *testing.T) {
+	k, places := setUp(t)
+	h.Must(t, os.Symlink("missing", ".opencode"))
+	if _, err := k.Hold(places); err == nil {
+		t.Fatal("a name that a session could fill was accepted")
+	}
+	h.Equal(t, entries("."), ".git .opencode ")
+}

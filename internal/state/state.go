@@ -5,6 +5,7 @@
 //	  project            the project's path
 //	  home/              what sessions see as their home
 //	  caches/NAME/       changes to a host cache; an exclusive lock marks their one user
+//	exposed/HASH         an empty file for each tree that sessions could ever write
 //	scratch/RANDOM/      one workspace's /tmp and the like; locked while it lives
 //
 // Sessions write only home/ and what is under scratch/RANDOM/.
@@ -97,6 +98,22 @@ func (d Dir) homeDir(project, profile string) string {
 	}, filepath.Base(project))
 	hash := sha256.Sum256([]byte(project + "\x00" + profile))
 	return fmt.Sprintf("%s/homes/%.40s-%x", d, name, hash[:12])
+}
+
+// Exposure returns the file that exists if sessions could ever write the tree.
+func (d Dir) Exposure(tree string) string {
+	hash := sha256.Sum256([]byte(tree))
+	return fmt.Sprintf("%s/exposed/%x", d, hash[:12])
+}
+
+// Expose records that sessions can write the tree, for good: what they planted
+// there outlasts their home.
+func (d Dir) Expose(tree string) error {
+	mark := d.Exposure(tree)
+	if unix.Access(mark, unix.F_OK) == nil {
+		return nil
+	}
+	return errors.Join(os.MkdirAll(filepath.Dir(mark), 0o700), createOnce(mark, ""))
 }
 
 // lock makes dir and locks it, again if it was removed in between.

@@ -25,7 +25,9 @@ var errNoHost = errors.New("this agent is not registered with the supervisor, wh
 type host struct {
 	api.Host
 	client *client
-	dir    string
+	dir    place
+	// ro maps the paths of Host.RO to where they led when it registered.
+	ro     map[string]string
 	ctx    context.Context
 	owners map[string]*owner // under the hosts' lock
 }
@@ -58,8 +60,11 @@ func (s *supervisor) serveHost(c *client, params *api.Host) error {
 	connected, stop := c.untilHangUp(s.ctx)
 	defer stop()
 	ctx, leave := context.WithCancelCause(context.Background())
-	h := &host{Host: *params, client: c, dir: dir.path, ctx: ctx, owners: map[string]*owner{}}
+	h := &host{Host: *params, client: c, dir: dir, ro: map[string]string{}, ctx: ctx, owners: map[string]*owner{}}
 	h.Project = p.Project
+	for _, path := range h.RO {
+		h.ro[path], _ = filepath.EvalSymlinks(path)
+	}
 	token := s.hosts.add(h)
 	defer s.hosts.remove(token)
 	if params.StandIns {
@@ -76,6 +81,16 @@ func (s *supervisor) serveHost(c *client, params *api.Host) error {
 	leave(errNoHost)
 	s.dismiss(func(o *owner) bool { return o.host == h })
 	return err
+}
+
+// flags leaves out a path that has since gone, or leads elsewhere.
+func (h *host) flags() api.Flags {
+	flags := h.Flags
+	flags.RO = slices.DeleteFunc(slices.Clone(h.RO), func(path string) bool {
+		now, err := filepath.EvalSymlinks(path)
+		return err != nil || now != h.ro[path]
+	})
+	return flags
 }
 
 // holdStandIns covers every level from dir upwards that sessions can write, for
@@ -225,7 +240,7 @@ func (hs *hosts) dirs() (dirs []string) {
 	hs.mu.Lock()
 	defer hs.mu.Unlock()
 	for _, h := range hs.byToken {
-		dirs = append(dirs, h.dir)
+		dirs = append(dirs, h.dir.path)
 	}
 	slices.Sort(dirs)
 	return slices.Compact(dirs)

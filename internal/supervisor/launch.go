@@ -106,6 +106,9 @@ func (s *supervisor) tryLaunch(n *session, notices *[]string) error {
 	if err != nil {
 		return err
 	}
+	if n.owner != nil { // or a model could lift it, by naming another directory
+		dir.readOnlyDir = cmp.Or(n.owner.host.dir.readOnlyDir, dir.readOnlyDir)
+	}
 	if n.policy, err = s.resolve(dir, n.Flags, n.Environ); err != nil {
 		return err
 	}
@@ -119,6 +122,11 @@ func (s *supervisor) tryLaunch(n *session, notices *[]string) error {
 	}
 	if n.protections, err = s.limits.protections(n.policy); err != nil {
 		return err
+	}
+	for _, tree := range n.policy.WritableTrees() {
+		if err := s.state.Expose(tree); err != nil {
+			return err
+		}
 	}
 
 	if n.workspace, err = s.workspaces.acquire(s, n.policy, n.Private); err != nil {
@@ -202,9 +210,10 @@ func milliseconds(ms int64) time.Duration {
 
 // A place is where a directory descriptor points, at this moment.
 type place struct {
-	path     string
-	id       sandbox.FileID
-	readOnly bool
+	path string
+	id   sandbox.FileID
+	// readOnlyDir is path, if that is on a read-only mount for the client.
+	readOnlyDir string
 }
 
 // locate finds the descriptor's directory among our own mounts. The launcher
@@ -228,10 +237,12 @@ func locate(dir *os.File) (p place, err error) {
 	if held.Dev != named.Dev || held.Ino != named.Ino {
 		return place{}, fmt.Errorf("%w: the supervisor does not find the working directory at %q. It has moved, or is mounted only for the client", sandbox.ErrStale, p.path)
 	}
-	p.id, p.readOnly = sandbox.FileID{Device: held.Dev, Inode: held.Ino}, mount.Flags&unix.ST_RDONLY != 0
+	if p.id = (sandbox.FileID{Device: held.Dev, Inode: held.Ino}); mount.Flags&unix.ST_RDONLY != 0 {
+		p.readOnlyDir = p.path
+	}
 	return p, nil
 }
 
 func (s *supervisor) resolve(dir place, flags api.Flags, environ []string) (*policy.Policy, error) {
-	return s.resolver.Resolve(policy.Request{Dir: dir.path, DirReadOnly: dir.readOnly, Flags: flags, Environ: environ, AgentDirs: s.hosts.dirs()})
+	return s.resolver.Resolve(policy.Request{Dir: dir.path, ReadOnlyDir: dir.readOnlyDir, Flags: flags, Environ: environ, AgentDirs: s.hosts.dirs()})
 }

@@ -118,7 +118,7 @@ func Run(ctx context.Context, config Config) error {
 	if s.host, err = policy.CurrentHost(); err != nil {
 		return err
 	}
-	s.host.Socket = s.Socket
+	s.host.Socket, s.host.Programs = s.Socket, install.All()
 	s.state, s.resolver, s.gate = state.Dir(s.host.StateDir), policy.NewResolver(s.host), peer.NewGate(s.Pin)
 	s.standIns = standin.Keeper(s.host.StateDir + "/stand-ins")
 	s.standIns.Sweep()
@@ -169,7 +169,6 @@ func (s *supervisor) serve(l *listener) error {
 	s.clients.dismiss()
 	s.workspaces.closeAll()
 	s.background.Wait()
-	s.standby.close()
 	s.log.Info("stopped")
 	return err
 }

@@ -68,7 +68,7 @@ func (t toolCall) spawn(spawn tools.Spawn) (api.ToolResult, error) {
 	if err = cmp.Or(context.Cause(t.owner.ctx), err); err != nil {
 		return api.ToolResult{}, err
 	}
-	launch.Flags, launch.Environ, launch.Owner = t.owner.host.Flags, t.owner.host.Environ, t.owner.name
+	launch.Flags, launch.Environ, launch.Owner = t.owner.host.flags(), t.owner.host.Environ, t.owner.name
 	if err := t.reserveSlot(t.owner); err != nil {
 		return api.ToolResult{}, err
 	}

@@ -170,5 +170,8 @@ func (w *workspace) close() {
 			w.storage.Close()
 		}
 		_ = w.project.Close()
+		if w.supervisor.workspaces.count() == 0 {
+			w.supervisor.standby.close()
+		}
 	})
 }

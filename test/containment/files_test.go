@@ -53,7 +53,7 @@ func TestProjectsShareNothing(t *testing.T) {
 }
 
 func TestKernelFilesAreReadOnly(t *testing.T) {
-	h.EachUser(t, func(t *testing.T, e *h.Env) {
+	h.EachUser(t, func(_ *testing.T, e *h.Env) {
 		// Opening for append changes nothing, so the control is harmless.
 		for _, path := range []string{"/proc/sys/kernel/hostname", "/proc/sys/kernel/core_pattern"} {
 			if e.UID == 0 {

@@ -76,7 +76,7 @@ func TestSystemCallsAreFiltered(t *testing.T) {
 }
 
 func TestTheBrowserProfileNestsButNeverMounts(t *testing.T) {
-	h.EachUser(t, func(t *testing.T, e *h.Env) {
+	h.EachUser(t, func(_ *testing.T, e *h.Env) {
 		e.Outside("unshare --user --pid --net --fork true && unshare --user --mount --propagation unchanged true").OK()
 		e.Inside("unshare --user true").Fails()
 		e.Inside("unshare --user --pid --net --fork true", "--profile", "browser").OK()

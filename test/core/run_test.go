@@ -151,7 +151,7 @@ func TestANewMountIsSeen(t *testing.T) {
 }
 
 func TestASocketInTheProjectStays(t *testing.T) {
-	h.EachUser(t, func(t *testing.T, e *h.Env) {
+	h.EachUser(t, func(_ *testing.T, e *h.Env) {
 		e.Vars = append(e.Vars, "OPTY_SOCKET="+e.Project+"/in.sock")
 		e.Inside("! rm in.sock && ! rm in.sock.lock").OK()
 	})

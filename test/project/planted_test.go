@@ -18,7 +18,7 @@ func TestOneSessionCannotWeakenTheNext(t *testing.T) {
 		"a subdirectory's own .git": {"touch sub/.git", "sub", "grep secret .env top.key"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachRepo(t, func(t *testing.T, e *h.Env) {
+			eachRepo(t, func(_ *testing.T, e *h.Env) {
 				e.Outside(addSubmodule + " && git init -q --bare ../bare.git && mkdir sub && echo secret | tee sub/.env sub/top.key").OK()
 				e.Config("rw = [\"~/code/bare.git\"]\nhide = [\"sub/*.key\"]\n[project.\"~/code/app\"]\nhide = [\"sub/.env\"]\n")
 				e.Inside(c.first).OK()
@@ -53,5 +53,33 @@ func TestAdviceLiftsNoMoreThanIsInTheWay(t *testing.T) {
 		stderr := e.Inside("git commit -am x").Fails().Stderr
 		h.Contains(t, stderr, `set git = "commit"`, "file is hidden but tracked")
 		h.Lacks(t, stderr, "unprotect")
+	})
+}
+
+func TestOneProjectCannotRedirectAnothersMounts(t *testing.T) {
+	eachRepo(t, func(t *testing.T, e *h.Env) {
+		e.Write("~/.ssh/canary", "secret")
+		dotfiles := at(e, "~/dotfiles")
+		dotfiles.Write("bin/tool", "#!/bin/sh\necho tool\n")
+		dotfiles.Write("data/file", "")
+		e.Outside("mkdir ~/.local; ln -s ~/dotfiles/bin ~/.local/bin").OK()
+		e.Vars = append(e.Vars, "PATH="+e.Home+"/.local/bin:/usr/bin:/bin")
+		h.Equal(t, e.Inside("tool").OK().Stdout, "tool\n")
+
+		dotfiles.Inside("rm -r bin data; ln -s ~/.ssh bin; ln -s ~/.ssh data", "--private").OK()
+		e.Outside("cat ~/.local/bin/canary").OK()
+		e.Inside("cat ~/.local/bin/canary").Fails()
+		h.Contains(t, e.Inside("true", "--ro", "~/dotfiles/data").Exits(125).Stderr, "which sessions can change")
+	})
+}
+
+func TestHidingReachesIntoCachesAndSettings(t *testing.T) {
+	h.EachUser(t, func(t *testing.T, e *h.Env) {
+		e.Write("~/.m2/repository/corp/jar", "secret")
+		e.Write("~/.npmrc", "registry=https://registry.test/secret/\n")
+		const look = "grep -rhos secret ~"
+		h.Equal(t, e.Inside(look).OK().Stdout, "secret\nsecret\n")
+		e.Config(`hide = ["~/.m2/repository/corp", "~/.npmrc"]`)
+		e.Inside(look).Fails()
 	})
 }

@@ -27,6 +27,7 @@ type Test struct {
 // an int argument, so each Op errs towards refusing when that half is set.
 type Op int
 
+// The comparisons.
 const (
 	Is     Op = iota // the low 32 bits are one of the values
 	IsNot            // all 64 bits are none of the values, which must be small
