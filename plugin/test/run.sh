@@ -14,7 +14,9 @@ done
 arch=$(node -p process.arch)
 export OPENCODE_V1="$PWD/node_modules/opencode-linux-$arch/bin/opencode"
 export OPENCODE_V2="$PWD/node_modules/@opencode/cli-linux-$arch/bin/opencode"
-[ -x "$OPENCODE_V1" ] && [ -x "$OPENCODE_V2" ] || missing "both OpenCode builds for $arch; run, in plugin/: npm ci --include=optional"
+for host in "$OPENCODE_V1" "$OPENCODE_V2"; do
+	[ -x "$host" ] || missing "both OpenCode builds for $arch; run, in plugin/: npm ci --include=optional"
+done
 
 isolate="unshare --net"
 [ "$(id -u)" = 0 ] || isolate="$isolate --map-current-user --keep-caps"
