@@ -178,7 +178,12 @@ func (n *session) describe() api.Session {
 			usage := n.box.group.Usage()
 			d.CPUMs, d.MemoryBytes = inMilliseconds(usage.CPU), usage.Memory
 		}
-		d.Ports, d.Published = network.ListeningPorts(n.box.launcher.Proc()), n.workspace.gateway.Published()
+		proc := n.box.launcher.Proc()
+		if d.MemoryBytes == nil {
+			cpu, memory := procUsage(proc)
+			d.CPUMs, d.MemoryBytes = cmp.Or(d.CPUMs, cpu), memory
+		}
+		d.Ports, d.Published = network.ListeningPorts(proc), n.workspace.gateway.Published()
 		d.Notices = append(n.warnings(), n.blockedHosts()...)
 		return d
 	}

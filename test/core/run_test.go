@@ -2,6 +2,7 @@ package core
 
 import (
 	"bytes"
+	"encoding/json"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"opencode-pty-supervisor/internal/api"
 	h "opencode-pty-supervisor/test/harness"
 )
 
@@ -181,5 +183,17 @@ func TestASignalGetsThroughWhateverIsStuck(t *testing.T) {
 			_ = stalled.Wait()
 			h.Equal(t, stalled.ProcessState.ExitCode(), 143)
 		}
+	})
+}
+
+func TestUsageIsListedOnAnyHost(t *testing.T) {
+	h.EachUser(t, func(t *testing.T, e *h.Env) {
+		// It holds 8 MB, and spins until the kernel has counted two ticks of its time.
+		id := e.Start(`big=$(head -c 8000000 /dev/zero | tr '\0' x)
+			until read -r _ _ _ _ _ _ _ _ _ _ _ _ _ user system _ < /proc/$$/stat; [ $((user + system)) -ge 2 ]; do :; done; echo up; read line`)
+		e.Opty("wait", id, "--for", "up").OK()
+		var sessions []api.Session
+		h.Must(t, json.Unmarshal([]byte(e.Opty("ls", "--json").OK().Stdout), &sessions))
+		h.Equal(t, [2]bool{*sessions[0].CPUMs >= 20, *sessions[0].MemoryBytes >= 8e6}, [2]bool{true, true})
 	})
 }

@@ -26,10 +26,10 @@ const tamper = `tamper() {
 
 func TestProtectedPathsCannotBeChanged(t *testing.T) {
 	eachRepo(t, func(t *testing.T, e *h.Env) {
-		e.Outside(addSubmodule + " && git config include.path ../shared/git.inc && git init -q ../tree/repo").OK()
+		e.Outside(addSubmodule + " && git config include.path ../conf/git.inc && git init -q ../tree/repo").OK()
 		paths := []string{".git/config", ".git/modules/deps/lib/config", "deps/lib/.git", "../tree/repo/.git/config"}
 		for _, path := range []string{
-			".git/hooks/pre-push", "shared/git.inc", ".opencode/plugins/a.ts", "opencode.json", "opencode.jsonc", ".mcp.json",
+			".git/hooks/pre-push", "conf/git.inc", ".opencode/plugins/a.ts", "opencode.json", "opencode.jsonc", ".mcp.json",
 			".claude/settings.json", ".cursor/hooks.json", "deps/lib/.mcp.json", "../tree/opencode.json", "scripts/hook",
 		} {
 			e.Write(path, "# fine\n")
