@@ -26,10 +26,10 @@ test-go: build
 	go test -count=1 -timeout 8m $$(go list ./... | grep -v /test/guest) && go test -count=1 -timeout 12m ./test/guest/... && \
 	if [ -s "$$OPTY_TEST_SKIPS" ]; then echo Skipped:; sort -u "$$OPTY_TEST_SKIPS"; fi
 
-# The supervisor too is built with the race detector, which needs a C compiler.
+# The supervisor and opty too are built with the race detector, which needs a C compiler.
 test-race: build
 	go test -race $(UNITS)
-	@$(WITH_BIN) go build -race -o "$$OPTY_TEST_BIN" ./cmd/opencode-pty-supervisor && \
+	@$(WITH_BIN) go build -race -o "$$OPTY_TEST_BIN" ./cmd/opencode-pty-supervisor ./cmd/opty && \
 	go test -count=1 ./test/soak ./test/mcp ./test/core ./test/project
 
 lint: lint-go lint-plugin

@@ -35,7 +35,7 @@ func TestLocate(t *testing.T) {
 
 // scratchBase is a cgroup of the test's own.
 func scratchBase(t *testing.T) string {
-	current, err := Current()
+	current, err := CurrentDir()
 	if err == nil {
 		current, err = os.MkdirTemp(current, "opty-test-")
 	}
@@ -68,9 +68,9 @@ func sleepIn(t *testing.T, dir string) *exec.Cmd {
 
 func TestGroupFromBirthToRemoval(t *testing.T) {
 	base := scratchBase(t)
-	before, _ := Current()
+	before, _ := CurrentDir()
 	tree := open(t, base, "tree")
-	during, _ := Current()
+	during, _ := CurrentDir()
 	harness.Equal(t, during, base+"/tree/supervisor")
 
 	group, err := tree.NewGroup()
@@ -79,13 +79,13 @@ func TestGroupFromBirthToRemoval(t *testing.T) {
 	sleeper := sleepIn(t, group.Dir()+"/nested")
 	usage := group.Usage()
 	harness.Equal(t, usage.CPU != nil, true)
-	harness.Equal(t, usage.Memory != nil, tree.Check(Memory) == nil)
+	harness.Equal(t, usage.MemoryBytes != nil, tree.Check(Memory) == nil)
 	harness.Must(t, group.Remove(context.Background()))
 	harness.Contains(t, sleeper.Wait().Error(), "killed")
 	harness.Must(t, group.Remove(context.Background()))
 
 	harness.Must(t, tree.Close())
-	after, _ := Current()
+	after, _ := CurrentDir()
 	harness.Equal(t, after, before)
 	harness.Equal(t, exists(base, "tree"), false)
 }

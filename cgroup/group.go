@@ -25,17 +25,17 @@ const (
 
 // Limits bound one group. Zero means no limit.
 type Limits struct {
-	// Memory is in bytes, with no swap. Going over it kills the whole group.
-	Memory int64
-	Pids   int64
-	CPUs   float64
+	// MemoryBytes allows no swap. Going over it kills the whole group.
+	MemoryBytes int64
+	Pids        int64
+	CPUs        float64
 }
 
 // Usage is what a group has used. A figure that cannot be measured is nil.
 type Usage struct {
-	CPU        *time.Duration
-	Memory     *int64
-	PeakMemory *int64
+	CPU             *time.Duration
+	MemoryBytes     *int64
+	PeakMemoryBytes *int64
 	// OOMKilled says that the kernel killed a process for lack of memory, and
 	// OwnMemoryLimit that the group ran into its own limit, not one above it.
 	OOMKilled, OwnMemoryLimit bool
@@ -78,8 +78,8 @@ func (g *Group) Dir() string { return g.dir }
 // SetLimits writes the limits that differ from those set before.
 func (g *Group) SetLimits(limits Limits) error {
 	var resources cgroup2.Resources
-	if limits.Memory != g.limits.Memory {
-		resources.Memory = &cgroup2.Memory{Max: new(orUnlimited(limits.Memory)), OOMGroup: new(true)}
+	if limits.MemoryBytes != g.limits.MemoryBytes {
+		resources.Memory = &cgroup2.Memory{Max: new(orUnlimited(limits.MemoryBytes)), OOMGroup: new(true)}
 		if exists(g.dir, "memory.swap.max") {
 			resources.Memory.Swap = new(int64(0))
 		}
@@ -124,10 +124,10 @@ func (g *Group) Usage() Usage {
 	}
 	if g.tree.Check(Memory) == nil {
 		if n, ok := number(g.dir, "memory.current"); ok {
-			usage.Memory = &n
+			usage.MemoryBytes = &n
 		}
 		if n, ok := number(g.dir, "memory.peak"); ok { // since Linux 5.19
-			usage.PeakMemory = &n
+			usage.PeakMemoryBytes = &n
 		}
 		events := words(g.dir, "memory.events")
 		usage.OOMKilled, usage.OwnMemoryLimit = happened(events, "oom_kill"), happened(events, "oom")

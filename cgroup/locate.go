@@ -21,9 +21,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Of returns a process's place in the v2 hierarchy, such as
+// PathOf returns a process's place in the v2 hierarchy, such as
 // "/system.slice/cron.service".
-func Of(pid int) (string, error) {
+func PathOf(pid int) (string, error) {
 	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
 	if err != nil {
 		return "", err
@@ -43,9 +43,9 @@ const (
 	fixDelegate = "With systemd, run `opty setup service`; without it, start opencode-pty-supervisor as root with --user NAME --cgroup /sys/fs/cgroup/opencode-pty"
 )
 
-// Current returns the directory of the cgroup that this process is in.
-func Current() (string, error) {
-	path, err := Of(os.Getpid())
+// CurrentDir returns the directory of the cgroup that this process is in.
+func CurrentDir() (string, error) {
+	path, err := PathOf(os.Getpid())
 	if err != nil {
 		return "", err
 	}

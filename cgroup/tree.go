@@ -56,7 +56,7 @@ type Tree struct {
 // Open claims the tree, ends and removes the sessions that a previous owner
 // left in it, and enables the controllers that it safely can.
 func Open(config Config) (*Tree, error) {
-	current, err := Current()
+	current, err := CurrentDir()
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +92,11 @@ func prepareBase(given, current string) (string, error) {
 		return "", fmt.Errorf("%s is not a directory of the cgroup v2 hierarchy", base)
 	}
 	if err := unix.Access(filepath.Join(base, "cgroup.procs"), unix.W_OK); err != nil {
-		return "", fmt.Errorf("the cgroup %s is not delegated to this user (%w). %s", base, err, fixDelegate)
+		fix := fixDelegate
+		if boundToV1(string(Memory)) {
+			fix = "This host also keeps its controllers on cgroup v1. " + fixUnified + ". " + fix
+		}
+		return "", fmt.Errorf("the cgroup %s is not delegated to this user (%w). %s", base, err, fix)
 	}
 	return base, nil
 }

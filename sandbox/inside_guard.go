@@ -5,13 +5,14 @@ import (
 	"fmt"
 	"hash/fnv"
 	"path"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
 )
 
 // The staging directory holds what guards are made of. It has mode 0 on the
-// read-only root, so only a process with capabilities gets in.
+// read-only root, which keeps out all but a nested user namespace.
 const (
 	staging   = "/.opty"
 	emptyFile = staging + "/empty"
@@ -34,12 +35,12 @@ func stage(plan Plan) error {
 		createFile("."+emptyFile, ""),
 	)
 	for _, m := range plan.Mounts {
-		if m.Kind == File {
+		if m.Kind == MountFile {
 			err = errors.Join(err, createFile("."+stagedFile(m.Path), m.Source))
 		}
 	}
 	for _, g := range plan.Guards {
-		if g.Kind == Replace {
+		if g.Kind == GuardReplace {
 			err = errors.Join(err, createFile("."+stagedFile(g.Path), g.Content))
 		}
 	}
@@ -70,13 +71,20 @@ func applyGuards(guards []Guard) error {
 			return fmt.Errorf("protect %q: %w", g.Path, err)
 		}
 	}
+	// A pin's view shows what later guards hide, and a nested namespace gets past mode 0.
+	if slices.ContainsFunc(guards, func(g Guard) bool { return g.Kind == GuardPin }) {
+		return applyGuard(Guard{Kind: GuardHide, Path: pinSite})
+	}
 	return nil
 }
 
+// isUnreachable is about a path that the command cannot reach either.
+func isUnreachable(err error) bool { return isMissing(err) || errors.Is(err, unix.EACCES) }
+
 func applyGuard(g Guard) error {
 	target, err := openBeneath(unix.AT_FDCWD, g.Path)
-	if isMissing(err) || errors.Is(err, unix.EACCES) {
-		return nil // what we cannot reach, the command cannot either
+	if isUnreachable(err) {
+		return nil
 	}
 	if err != nil {
 		return err
@@ -91,11 +99,11 @@ func applyGuard(g Guard) error {
 		empty = emptyDir
 	}
 	switch {
-	case g.Kind == Pin:
+	case g.Kind == GuardPin:
 		return pin(g.Path, empty)
-	case g.Kind == Freeze:
+	case g.Kind == GuardFreeze:
 		return cover(target, target, "")
-	case g.Kind == Replace && !isDir(&stat):
+	case g.Kind == GuardReplace && !isDir(&stat):
 		return cover(target, unix.AT_FDCWD, stagedFile(g.Path))
 	default:
 		return cover(target, unix.AT_FDCWD, empty)

@@ -66,6 +66,7 @@ func runLauncher(supervisor link) error {
 		return err
 	}
 	streams.release(command)
+	_, _ = unix.Close(child.wake), unix.Close(child.done)
 
 	// A second thread is slow to wake, and a short command is over without it.
 	listen := sync.OnceFunc(func() { go child.obey(supervisor) })

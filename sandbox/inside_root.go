@@ -24,7 +24,7 @@ const (
 // absolute paths still name the host's files.
 type root struct{ fd int }
 
-// buildRoot replaces this thread's view of the host with the plan.
+// buildRoot replaces this thread's view of the host with the plan's mounts.
 func buildRoot(plan Plan) error {
 	fd, err := newFilesystem("tmpfs", plainAttr, "mode=0755")
 	if err == nil {
@@ -48,13 +48,13 @@ func buildRoot(plan Plan) error {
 	if err := pivot(fd); err != nil {
 		return fmt.Errorf("leave the host's root: %w", err)
 	}
-	return applyGuards(plan.Guards)
+	return nil
 }
 
 // finishRoot adds a launcher's own mounts to its copy of the template.
 func finishRoot(own Plan, hasCgroup bool) error {
 	for _, m := range own.Mounts {
-		if m.Kind == Cgroup && !hasCgroup {
+		if m.Kind == MountCgroup && !hasCgroup {
 			continue
 		}
 		if err := replaceMount(m); err != nil {
@@ -72,7 +72,7 @@ func replaceMount(m Mount) error {
 	defer unix.Close(tree)
 	// The template's /proc shows the whole workspace, and was there only because
 	// the kernel gives a fresh one to none who cannot already see one.
-	if m.Kind == Proc {
+	if m.Kind == MountProc {
 		if err := unix.Unmount(m.Path, unix.MNT_DETACH); err != nil {
 			return err
 		}
@@ -94,10 +94,10 @@ func pivot(root int) error {
 }
 
 func (r root) apply(m Mount) error {
-	if m.Kind == Symlink {
+	if m.Kind == MountSymlink {
 		return r.symlink(m)
 	}
-	if m.Kind == Cgroup || m.Kind == Devpts { // each launcher brings its own
+	if m.Kind == MountCgroup || m.Kind == MountDevpts { // each launcher brings its own
 		fd, err := r.mountPoint(m.Path, true)
 		_ = unix.Close(fd)
 		return err
@@ -125,19 +125,19 @@ func (r root) apply(m Mount) error {
 // detached returns the mount that m asks for, attached nowhere yet.
 func (r root) detached(m Mount) (int, error) {
 	switch m.Kind {
-	case Writable:
+	case MountWritable:
 		return cloneSource(m.Source, plainAttr)
-	case Device:
+	case MountDevice:
 		return cloneSource(m.Source, deviceAttr)
-	case Cgroup:
+	case MountCgroup:
 		return cgroupMountFD, nil
-	case File:
+	case MountFile:
 		return cloneTree(r.fd, stagedFile(m.Path)[1:], readOnlyAttr)
-	case Tmpfs:
+	case MountTmpfs:
 		return newFilesystem("tmpfs", plainAttr, "mode=1777")
-	case Devpts:
+	case MountDevpts:
 		return newFilesystem("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, "ptmxmode=0666", "mode=0620")
-	case Proc:
+	case MountProc:
 		fd, err := newFilesystem("proc", plainAttr|unix.MOUNT_ATTR_NOEXEC)
 		if errors.Is(err, unix.EPERM) {
 			err = fmt.Errorf("%w. %s", err, hintMaskedProc)

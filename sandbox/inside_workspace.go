@@ -5,132 +5,97 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"sync"
-	"unsafe"
+
+	"opencode-pty-supervisor/internal/threads"
 
 	"golang.org/x/sys/unix"
 )
 
-// A workspace's main thread must never be one that enters other mounts, since
-// /proc describes the process by that thread.
-func init() {
-	if len(os.Args) == 3 && os.Args[0] == programName && os.Args[1] == "workspace" {
-		runtime.LockOSThread()
-	}
+// A builder is the thread of a workspace that carries out orders. It visits
+// other mount namespaces, and returns to the host's view after each.
+type builder struct {
+	home      int // the workspace's own mount namespace
+	templates [templateSlots]*template
 }
 
-// Main is the launcher program. It returns the exit status.
-func Main() int {
-	if len(os.Args) != 3 || os.Args[2] != revision || os.Getpid() != 1 {
-		fmt.Fprintln(os.Stderr, programName+" is started by the opencode-pty-supervisor of its own build; use `opty run`")
-		return 2
-	}
-	// Nothing that was inherited by accident may reach a command.
-	_ = unix.CloseRange(linkFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC)
-	supervisor := linkOn(os.NewFile(linkFD, "link"))
-	run, name := runLauncher, "opty-launcher\x00"
-	if os.Args[1] == "workspace" {
-		run, name = runWorkspace, "opty-workspace\x00"
-	}
-	_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(unsafe.StringData(name))), 0, 0, 0)
-	if err := run(supervisor); err != nil {
-		_ = supervisor.send(failure(err))
-		return 1
-	}
-	return 0
-}
-
-// runWorkspace serves the supervisor's orders, one at a time.
+// runWorkspace leaves the main thread to watch the lifeline.
 func runWorkspace(supervisor link) error {
-	if err := enterWorkspace(); err != nil {
+	go func() {
+		runtime.LockOSThread() // for good
+		os.Exit(finish(supervisor, serve(supervisor)))
+	}()
+	exitOnHangUp()
+	return nil
+}
+
+// serve takes the supervisor's orders, one at a time.
+func serve(supervisor link) error {
+	b, err := enterWorkspace()
+	if err != nil {
 		return err
 	}
-	go exitOnHangUp()
+	threads.Reserve(overlayThreads) // the end of this process is that of every session
 	if err := supervisor.send(report{}); err != nil {
 		return err
 	}
-	for templates := new([templateSlots]template); ; {
+	for {
 		var o order
 		var made []*os.File
 		files, err := supervisor.receive(&o)
 		if err == nil {
-			made, err = obey(o, files, templates)
+			made, err = b.obey(o, files)
 		} else if !errors.Is(err, unix.EMFILE) {
 			return nil
 		}
 		closeAll(files...)
 		err = supervisor.send(failure(err), made...)
 		closeAll(made...)
+		if err == nil {
+			err = unix.Setns(b.home, unix.CLONE_NEWNS)
+		}
 		if err != nil {
 			return err
 		}
 	}
 }
 
-func enterWorkspace() error {
+func enterWorkspace() (*builder, error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
-		return fmt.Errorf("detach from the host's mounts: %w", err)
+		return nil, fmt.Errorf("detach from the host's mounts: %w", err)
 	}
 	if err := unix.Sethostname([]byte(Hostname)); err != nil {
-		return fmt.Errorf("set the host name: %w", err)
+		return nil, fmt.Errorf("set the host name: %w", err)
 	}
 	if err := raiseLoopback(); err != nil {
-		return fmt.Errorf("bring up loopback: %w", err)
+		return nil, fmt.Errorf("bring up loopback: %w", err)
 	}
-	return nil
+	if err := emptyBoundingSet(); err != nil {
+		return nil, fmt.Errorf("empty the capability bounding set: %w", err)
+	}
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return nil, fmt.Errorf("give a thread a root of its own: %w", err)
+	}
+	unix.Umask(0)
+	home, err := openMountNamespace()
+	return &builder{home: home}, err
 }
 
-func raiseLoopback() error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK)
-	if err := unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request); err != nil {
-		return err
-	}
-	// With only 127.0.0.1 and ::1, glibc's AI_ADDRCONFIG concludes that there is no
-	// IPv4 or IPv6, and hides their addresses from lookups.
-	addIPv6Address()
-	if request, err = unix.NewIfreq("lo:1"); err != nil {
-		return err
-	}
-	_ = request.SetInet4Addr([]byte{127, 0, 0, 2})
-	return unix.IoctlIfreq(fd, unix.SIOCSIFADDR, request)
-}
-
-// addIPv6Address gives loopback fd00::1, if the kernel has IPv6.
-func addIPv6Address() {
-	fd, err := unix.Socket(unix.AF_INET6, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return
-	}
-	defer unix.Close(fd)
-	request := struct { // struct in6_ifreq
-		address            [16]byte
-		prefix, ifaceIndex uint32
-	}{[16]byte{0: 0xfd, 15: 1}, 128, 1}
-	_, _, _ = unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.SIOCSIFADDR, uintptr(unsafe.Pointer(&request)))
-}
-
-// exitOnHangUp watches the lifeline even while an order is stuck.
-func exitOnHangUp() {
-	for {
-		if n, _ := unix.Poll([]unix.PollFd{{Fd: linkFD, Events: unix.POLLRDHUP}}, -1); n > 0 {
-			os.Exit(0)
+// emptyBoundingSet is for launchers to inherit. Their ambient capabilities do not
+// depend on it.
+func emptyBoundingSet() error {
+	for capability := uintptr(0); ; capability++ {
+		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
+			return nil
+		} else if err != nil {
+			return err
 		}
 	}
 }
 
-func obey(o order, files []*os.File, templates *[templateSlots]template) ([]*os.File, error) {
+func (b *builder) obey(o order, files []*os.File) ([]*os.File, error) {
 	switch o.Op {
 	case opSpawn:
-		pidfd, err := spawnLauncher(templates, o, files[0])
+		pidfd, err := b.spawn(o, files[0])
 		if err != nil {
 			return nil, err
 		}
@@ -148,80 +113,41 @@ func obey(o order, files []*os.File, templates *[templateSlots]template) ([]*os.
 	}
 }
 
-// spawnLauncher keeps the template in a slot that the supervisor chose.
-func spawnLauncher(templates *[templateSlots]template, o order, link *os.File) (*os.File, error) {
-	slot := &templates[o.Slot]
-	if len(o.Shared.Mounts) > 0 || *slot == nil {
-		if *slot != nil {
-			close(*slot)
+// spawn keeps the template in a slot that the supervisor chose.
+func (b *builder) spawn(o order, link *os.File) (_ *os.File, err error) {
+	files := []uintptr{0, 1, 2, link.Fd()}
+	if o.Cgroup != "" {
+		dir, err := openSource(o.Cgroup) // now, while the host is in view
+		if err != nil {
+			return nil, err
 		}
-		var err error
+		defer unix.Close(dir)
+		tree, err := cloneTree(dir, "", readOnlyAttr)
+		if err != nil {
+			return nil, err
+		}
+		defer unix.Close(tree)
+		files = append(files, uintptr(dir), uintptr(tree))
+	}
+	slot := &b.templates[o.Slot]
+	if len(o.Shared.Mounts) > 0 || *slot == nil {
+		(*slot).close()
 		if *slot, err = newTemplate(o.Shared); err != nil {
 			return nil, err
 		}
 	}
-	return slot.spawn(link, o.Cgroup)
+	return (*slot).spawn(files)
 }
 
-func mountOverlays(overlays []Overlay) error {
-	errs := make([]error, len(overlays))
-	var all sync.WaitGroup
-	for i, o := range overlays {
-		all.Go(func() { errs[i] = mountOverlay(o) })
+// renew applies guards among a launcher's mounts.
+func renew(launcher *os.File, guards []Guard) (err error) {
+	raw, _ := launcher.SyscallConn()
+	_ = raw.Control(func(fd uintptr) { err = unix.Setns(int(fd), unix.CLONE_NEWNS) })
+	if errors.Is(err, unix.ESRCH) {
+		return nil // nothing is left to guard
 	}
-	all.Wait()
-	return errors.Join(errs...)
-}
-
-func mountOverlay(o Overlay) error {
-	if isMounted(o.Merged()) { // a second mount would break the first
-		return nil
+	if err != nil {
+		return fmt.Errorf("enter the session's mounts: %w", err)
 	}
-	options := "userxattr"
-	for _, layer := range []struct{ option, path string }{{"lowerdir", o.Lower}, {"upperdir", o.Dir + "/upper"}, {"workdir", o.Dir + "/work"}} {
-		if layer.path != o.Lower {
-			if err := os.MkdirAll(layer.path, 0o700); err != nil {
-				return err
-			}
-		}
-		// By descriptor, since the options cannot hold every character of a path.
-		fd, err := openSource(layer.path)
-		if err != nil {
-			return err
-		}
-		defer unix.Close(fd)
-		options += fmt.Sprintf(",%s=/proc/self/fd/%d", layer.option, fd)
-	}
-	if err := os.MkdirAll(o.Merged(), 0o700); err != nil {
-		return err
-	}
-	if err := unix.Mount("overlay", o.Merged(), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
-		return fmt.Errorf("mount an overlay: %w", err)
-	}
-	return nil
-}
-
-// renew applies guards among a launcher's mounts, from a thread that no session
-// can see and that ends with the job.
-func renew(launcher *os.File, guards []Guard) error {
-	result := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		result <- func() error {
-			if err := unix.Unshare(unix.CLONE_FS); err != nil {
-				return err
-			}
-			raw, _ := launcher.SyscallConn()
-			var err error
-			_ = raw.Control(func(fd uintptr) { err = unix.Setns(int(fd), unix.CLONE_NEWNS) })
-			if errors.Is(err, unix.ESRCH) {
-				return nil // nothing is left to guard
-			}
-			if err != nil {
-				return fmt.Errorf("enter the session's mounts: %w", err)
-			}
-			return applyGuards(guards)
-		}()
-	}()
-	return <-result
+	return applyGuards(guards)
 }

@@ -156,7 +156,7 @@ func (l *Launcher) tell(o order) {
 	_ = l.link.send(o)
 }
 
-// Renew applies guards again, or new ones. A Replace guard must be from the plan.
+// Renew applies guards again, or new ones. A GuardReplace must be from the plan.
 func (l *Launcher) Renew(guards []Guard) error {
 	l.open.RLock()
 	defer l.open.RUnlock()
@@ -167,8 +167,8 @@ func (l *Launcher) Renew(guards []Guard) error {
 	return err
 }
 
-// Proc returns a path to the sandbox's own /proc, for looking at its processes.
-func (l *Launcher) Proc() string { return fmt.Sprintf("/proc/%d/root/proc", l.process.pid()) }
+// ProcDir returns a path to the sandbox's own /proc, for looking at its processes.
+func (l *Launcher) ProcDir() string { return fmt.Sprintf("/proc/%d/root/proc", l.process.pid()) }
 
 // Close ends the launcher and all that still runs under it. It waits for that,
 // unless the kernel cannot end them in good time.

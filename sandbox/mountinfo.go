@@ -7,10 +7,10 @@ import (
 	"strings"
 )
 
-// Current reports whether the workspace has the same mounts as the caller around
+// HasCurrentMounts reports whether the workspace has the same mounts as the caller around
 // the plan's sources. Where the host's mounts are private, as in a container,
 // those made after a workspace never reach it.
-func (w *Workspace) Current(plan Plan) bool {
+func (w *Workspace) HasCurrentMounts(plan Plan) bool {
 	return slices.Equal(mountsAround(plan, "self"), mountsAround(plan, fmt.Sprint(w.process.pid())))
 }
 
@@ -23,7 +23,7 @@ func mountsAround(plan Plan, pid string) (mounts []string) {
 		}
 		device, root, point := fields[2], fields[3], unescapeMount(fields[4])+"/"
 		if slices.ContainsFunc(plan.Mounts, func(m Mount) bool {
-			return m.Kind <= Writable && (strings.HasPrefix(point, m.Source+"/") || strings.HasPrefix(m.Source+"/", point))
+			return m.Kind.showsTree() && (strings.HasPrefix(point, m.Source+"/") || strings.HasPrefix(m.Source+"/", point))
 		}) {
 			mounts = append(mounts, device+" "+root+" "+point)
 		}
@@ -32,6 +32,4 @@ func mountsAround(plan Plan, pid string) (mounts []string) {
 	return mounts
 }
 
-func unescapeMount(path string) string {
-	return strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace(path)
-}
+var unescapeMount = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace

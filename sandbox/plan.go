@@ -37,7 +37,7 @@ func (p Plan) split() (shared, own Plan) {
 	shared.Mounts, own.Nested = p.Mounts, p.Nested
 	for _, m := range p.Mounts {
 		// One with the host's files beneath it cannot be covered by a fresh one.
-		if m.Kind >= Proc && !slices.ContainsFunc(p.Mounts, func(inner Mount) bool { return m.Kind == Tmpfs && strings.HasPrefix(inner.Path, m.Path+"/") }) {
+		if m.Kind.isFresh() && !slices.ContainsFunc(p.Mounts, func(inner Mount) bool { return m.Kind == MountTmpfs && strings.HasPrefix(inner.Path, m.Path+"/") }) {
 			own.Mounts = append(own.Mounts, m)
 		}
 	}
@@ -54,12 +54,12 @@ func (p Plan) split() (shared, own Plan) {
 // mounted returns the paths whose mounts the host could make the kernel drop.
 func (p Plan) mounted() (paths []string) {
 	for _, m := range p.Mounts {
-		if m.Kind == ReadOnly || m.Kind == Writable || m.Kind == File {
+		if m.Kind.showsTree() || m.Kind == MountFile {
 			paths = append(paths, m.Path)
 		}
 	}
 	for _, g := range p.Guards {
-		if g.Kind != Pin && g.ID != (FileID{}) {
+		if g.Kind != GuardPin && g.ID != (FileID{}) {
 			paths = append(paths, g.Path)
 		}
 	}
@@ -71,22 +71,27 @@ type MountKind uint8
 
 // The kinds of mount.
 const (
-	// ReadOnly and Writable show the host's Source, with what is mounted beneath it.
-	ReadOnly MountKind = iota
-	Writable
-	// Device shows the host's device node Source.
-	Device
-	// Symlink makes a link whose text is Source.
-	Symlink
-	// File makes a read-only file whose content is Source.
-	File
-	// Proc, Devpts and Tmpfs mount a fresh file system.
-	Proc
-	Devpts
-	Tmpfs
-	// Cgroup shows the command's own cgroup read-only, if it has one.
-	Cgroup
+	// MountReadOnly and MountWritable show the host's Source, with what is mounted beneath it.
+	MountReadOnly MountKind = iota
+	MountWritable
+	// MountDevice shows the host's device node Source.
+	MountDevice
+	// MountSymlink makes a link whose text is Source.
+	MountSymlink
+	// MountFile makes a read-only file whose content is Source.
+	MountFile
+	// MountProc, MountDevpts and MountTmpfs mount a fresh file system.
+	MountProc
+	MountDevpts
+	MountTmpfs
+	// MountCgroup shows the command's own cgroup read-only, if it has one.
+	MountCgroup
 )
+
+func (k MountKind) showsTree() bool { return k == MountReadOnly || k == MountWritable }
+func (k MountKind) isFresh() bool {
+	return k == MountProc || k == MountDevpts || k == MountTmpfs || k == MountCgroup
+}
 
 // A Mount puts something at a path. Paths are absolute, and no symlink is
 // followed in Path or in Source.
@@ -103,14 +108,14 @@ type GuardKind uint8
 
 // The kinds of guard. Each also keeps the name from being renamed or removed.
 const (
-	// Pin does only that.
-	Pin GuardKind = iota
-	// Freeze makes the path read-only.
-	Freeze
-	// Hide shows an empty file or directory instead.
-	Hide
-	// Replace shows a read-only file that holds Content instead.
-	Replace
+	// GuardPin does only that.
+	GuardPin GuardKind = iota
+	// GuardFreeze makes the path read-only.
+	GuardFreeze
+	// GuardHide shows an empty file or directory instead.
+	GuardHide
+	// GuardReplace shows a read-only file that holds Content instead.
+	GuardReplace
 )
 
 // A Guard covers a path that the mounts made visible. A missing path is left

@@ -157,9 +157,9 @@ func (w *Workspace) Socket(domain, typ int) (*os.File, error) {
 	return w.call(order{Op: opSocket, Domain: domain, Type: typ})
 }
 
-// Mount mounts overlays, for the plans that are first used from now on. If it
+// MountOverlays mounts overlays, for the plans that are first used from now on. If it
 // fails, some of them may be mounted.
-func (w *Workspace) Mount(overlays ...Overlay) error {
+func (w *Workspace) MountOverlays(overlays ...Overlay) error {
 	_, err := w.call(order{Op: opOverlay, Overlays: overlays})
 	return err
 }

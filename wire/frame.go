@@ -49,25 +49,21 @@ const (
 )
 
 var types = [...]struct {
-	name    string
-	inbound bool
-	limit   int // above maxPayload, the message may span frames
+	name  string
+	limit int // above maxPayload, the message may span frames
 }{
-	TypeStart:   {"Start", true, maxPayload},
-	TypeInput:   {"Input", true, MaxData},
-	TypeOutput:  {"Output", false, MaxData},
-	TypeExit:    {"Exit", false, maxText},
-	TypeError:   {"Error", false, maxText},
-	TypeRequest: {"Request", true, maxMessage},
-	TypeReply:   {"Reply", false, maxMessage},
-	TypeResize:  {"Resize", true, 4},
-	TypeSignal:  {"Signal", true, 1},
+	TypeStart:   {"Start", maxPayload},
+	TypeInput:   {"Input", MaxData},
+	TypeOutput:  {"Output", MaxData},
+	TypeExit:    {"Exit", maxText},
+	TypeError:   {"Error", maxText},
+	TypeRequest: {"Request", maxMessage},
+	TypeReply:   {"Reply", maxMessage},
+	TypeResize:  {"Resize", 4},
+	TypeSignal:  {"Signal", 1},
 }
 
 func (t Type) known() bool { return t >= TypeStart && int(t) < len(types) }
-
-// Inbound reports whether clients send this type.
-func (t Type) Inbound() bool { return t.known() && types[t].inbound }
 
 func (t Type) String() string {
 	if !t.known() {

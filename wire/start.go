@@ -98,9 +98,13 @@ func (s *Start) UnmarshalBinary(b []byte) error {
 	return s.Validate()
 }
 
-// Directory returns the frame's one descriptor, which must be a directory, with
-// its device and inode.
-func (f Frame) Directory() (dir *os.File, device, inode uint64, err error) {
+// Directory returns the frame's one descriptor, which must be a directory.
+func (f Frame) Directory() (*os.File, error) {
+	dir, _, _, err := f.directory()
+	return dir, err
+}
+
+func (f Frame) directory() (dir *os.File, device, inode uint64, err error) {
 	if len(f.Files) != 1 {
 		return nil, 0, 0, fmt.Errorf("%v needs exactly one directory descriptor, and came with %d", f.Type, len(f.Files))
 	}
@@ -121,7 +125,7 @@ func ParseStart(f Frame) (Start, *os.File, error) {
 	if err := start.UnmarshalBinary(f.Payload); err != nil {
 		return Start{}, nil, err
 	}
-	dir, device, inode, err := f.Directory()
+	dir, device, inode, err := f.directory()
 	if err != nil {
 		return Start{}, nil, err
 	}

@@ -5,6 +5,7 @@ package api
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -71,11 +72,13 @@ func (s *Strings) UnmarshalJSON(data []byte) error {
 		if item = bytes.TrimSpace(item); len(item) < 2 || item[0] != '"' || item[len(item)-1] != '"' {
 			return errShape
 		}
-		if bytes.IndexByte(item, '\\') >= 0 { // as some encoders write a slash
-			item = bytes.ReplaceAll(item, []byte(`\/`), []byte("/"))
-		}
 		var err error
-		if decoded, err = base64.StdEncoding.AppendDecode(decoded[:0], item[1:len(item)-1]); err != nil {
+		if bytes.IndexByte(item, '\\') >= 0 { // some encoders escape "/", "+" or "="
+			err = json.Unmarshal(item, &decoded)
+		} else {
+			decoded, err = base64.StdEncoding.AppendDecode(decoded[:0], item[1:len(item)-1])
+		}
+		if err != nil {
 			return err
 		}
 		*s = append(*s, string(decoded))

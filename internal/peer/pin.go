@@ -42,7 +42,7 @@ func (p *Peer) checkUnit(unit string) error {
 	if err != nil {
 		return errors.New("the unit is not running, for it has no invocation")
 	}
-	path, err := cgroup.Of(p.PID)
+	path, err := cgroup.PathOf(p.PID)
 	if err != nil {
 		return err
 	}

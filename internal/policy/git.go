@@ -187,7 +187,7 @@ func (b *builder) protectGitDir(dir string) error {
 		}
 		if onHost && !b.showsAt(link) && !isKernelDir(link) {
 			// Or gc and prune, which cannot see that tree, would take it for deleted.
-			b.mounts = append(b.mounts, sandbox.Mount{Kind: sandbox.File, Path: link, Source: "This worktree is outside the sandbox.\n"})
+			b.mounts = append(b.mounts, sandbox.Mount{Kind: sandbox.MountFile, Path: link, Source: "This worktree is outside the sandbox.\n"})
 		}
 		b.protectRepoFiles(gitDir)
 		b.freeze(gitDir+"/gitdir", "it ties a worktree to this repository")

@@ -69,9 +69,9 @@ func (b *builder) hidePath(path, reason string) bool {
 	r := b.probe.follow(path)
 	// A toolchain that is a symlink in the home is mounted at the link's path.
 	for _, m := range b.mounts {
-		if m.Kind == sandbox.ReadOnly && m.Source != m.Path && r.node.exists() && within(r.real, m.Source) {
+		if m.Kind == sandbox.MountReadOnly && m.Source != m.Path && r.node.exists() && within(r.real, m.Source) {
 			inside := m.Path + r.real[len(m.Source):]
-			b.guards = append(b.guards, sandbox.Guard{Kind: sandbox.Hide, Path: inside, ID: r.node.id})
+			b.guards = append(b.guards, sandbox.Guard{Kind: sandbox.GuardHide, Path: inside, ID: r.node.id})
 			b.note("hidden", b.Display(inside), reason)
 		}
 	}
@@ -82,7 +82,7 @@ func (b *builder) hidePath(path, reason string) bool {
 	beneath := func(path string) bool { return path != r.real && within(path, r.real) }
 	b.guards = slices.DeleteFunc(b.guards, func(g sandbox.Guard) bool { return beneath(g.Path) })
 	b.mounts = slices.DeleteFunc(b.mounts, func(m sandbox.Mount) bool { return beneath(m.Path) && !within(b.Project, m.Path) })
-	added := b.guard(sandbox.Hide, r.real)
+	added := b.guard(sandbox.GuardHide, r.real)
 	if added {
 		b.note("hidden", b.Display(r.real), reason)
 	}

@@ -25,7 +25,7 @@ var signingKeys = []string{"commit.gpgsign", "tag.gpgsign", "tag.forcesignannota
 func (b *builder) mountHome() error {
 	b.note("home", b.host.Home, "private to the project, and kept under "+b.host.StateDir)
 	if link := b.host.homeLink; link != "" && !b.showsAt(link) {
-		b.mounts = append(b.mounts, sandbox.Mount{Kind: sandbox.Symlink, Path: link, Source: b.host.Home})
+		b.mounts = append(b.mounts, sandbox.Mount{Kind: sandbox.MountSymlink, Path: link, Source: b.host.Home})
 	}
 	b.showInHome(b.host.Home+"/.terminfo", "ro", "it describes your terminal")
 	b.mountToolchains()
@@ -57,7 +57,7 @@ func (b *builder) homeSource(path string) (route, bool) {
 // putInHome makes a read-only file in the private home.
 func (b *builder) putInHome(path string, content []byte) {
 	if path = b.host.Home + "/" + path; len(content) > 0 && !b.showsAt(path) {
-		b.mounts = append(b.mounts, sandbox.Mount{Kind: sandbox.File, Path: path, Source: string(content)})
+		b.mounts = append(b.mounts, sandbox.Mount{Kind: sandbox.MountFile, Path: path, Source: string(content)})
 	}
 }
 
@@ -116,5 +116,5 @@ func (b *builder) shareGitConfig() {
 }
 
 func readOnlyAt(path string, source route) sandbox.Mount {
-	return sandbox.Mount{Kind: sandbox.ReadOnly, Path: path, Source: source.real, ID: source.node.id}
+	return sandbox.Mount{Kind: sandbox.MountReadOnly, Path: path, Source: source.real, ID: source.node.id}
 }

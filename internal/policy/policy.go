@@ -75,13 +75,13 @@ type Storage struct {
 // Plan returns the sandbox for this policy in a workspace.
 func (p *Policy) Plan(storage Storage) sandbox.Plan {
 	mounts := slices.Concat(p.system.mounts, []sandbox.Mount{
-		{Kind: sandbox.Writable, Path: "/tmp", Source: storage.Tmp},
-		{Kind: sandbox.Writable, Path: "/var/tmp", Source: storage.VarTmp},
-		{Kind: sandbox.Writable, Path: p.host.Home, Source: storage.Home},
+		{Kind: sandbox.MountWritable, Path: "/tmp", Source: storage.Tmp},
+		{Kind: sandbox.MountWritable, Path: "/var/tmp", Source: storage.VarTmp},
+		{Kind: sandbox.MountWritable, Path: p.host.Home, Source: storage.Home},
 	})
 	for _, cache := range p.Caches {
 		if overlay := storage.Caches[cache.Name]; overlay != "" {
-			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Writable, Path: cache.Path, Source: overlay})
+			mounts = append(mounts, sandbox.Mount{Kind: sandbox.MountWritable, Path: cache.Path, Source: overlay})
 		}
 	}
 	mounts = append(mounts, p.mounts...)
@@ -95,7 +95,7 @@ func (p *Policy) Plan(storage Storage) sandbox.Plan {
 // WritableTrees returns the host's paths that sessions can change.
 func (p *Policy) WritableTrees() (trees []string) {
 	for _, m := range p.mounts {
-		if m.Kind == sandbox.Writable {
+		if m.Kind == sandbox.MountWritable {
 			trees = append(trees, m.Source)
 		}
 	}
@@ -107,7 +107,7 @@ func (p *Policy) WritableTrees() (trees []string) {
 func (p *Policy) Describe(env []string) []api.PolicyEntry {
 	var system, names []string
 	for _, m := range p.system.mounts {
-		if m.Kind == sandbox.ReadOnly && !isKernelDir(m.Path) {
+		if m.Kind == sandbox.MountReadOnly && !isKernelDir(m.Path) {
 			system = append(system, m.Path)
 		}
 	}
@@ -125,7 +125,7 @@ func (p *Policy) Describe(env []string) []api.PolicyEntry {
 // CheckVisible returns an error, with the fix, unless sessions see the host's dir.
 func (p *Policy) CheckVisible(dir string) error {
 	_, mounted := p.hostMountAt(dir)
-	hidden := slices.ContainsFunc(p.guards, func(g sandbox.Guard) bool { return g.Kind == sandbox.Hide && within(dir, g.Path) })
+	hidden := slices.ContainsFunc(p.guards, func(g sandbox.Guard) bool { return g.Kind == sandbox.GuardHide && within(dir, g.Path) })
 	if !hidden && (mounted || p.system.shows(dir) && !within(dir, p.host.Home)) {
 		return nil
 	}
@@ -136,7 +136,7 @@ func (p *Policy) CheckVisible(dir string) error {
 // hostMountAt returns the innermost of the policy's own trees that holds path.
 func (p *Policy) hostMountAt(path string) (found sandbox.Mount, ok bool) {
 	for _, m := range p.mounts {
-		if m.Kind != sandbox.Symlink && m.Source == m.Path && within(path, m.Path) && len(m.Path) >= len(found.Path) {
+		if m.Kind != sandbox.MountSymlink && m.Source == m.Path && within(path, m.Path) && len(m.Path) >= len(found.Path) {
 			found, ok = m, true
 		}
 	}
@@ -146,7 +146,7 @@ func (p *Policy) hostMountAt(path string) (found sandbox.Mount, ok bool) {
 // writable reports whether sessions could change the host's path, guards aside.
 func (p *Policy) writable(path string) bool {
 	m, ok := p.hostMountAt(path)
-	return ok && m.Kind == sandbox.Writable
+	return ok && m.Kind == sandbox.MountWritable
 }
 
 // Display shortens a path for people.

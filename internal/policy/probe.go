@@ -18,8 +18,10 @@ import (
 const (
 	maxFileSize = 4 << 20
 	maxSymlinks = 40
-	// Two changes within one tick of the kernel's clock can share a time stamp.
-	clockTick = 12 * time.Millisecond
+	// Two changes within one tick of the kernel's clock can share a time stamp,
+	// and some file systems keep only whole or even seconds.
+	clockTick  = 12 * time.Millisecond
+	coarseTick = 2*time.Second + clockTick
 )
 
 // A node is what lstat says about a path. The zero node means that it is absent.
@@ -49,7 +51,12 @@ func (n node) isLink() bool { return n.mode&unix.S_IFMT == unix.S_IFLNK }
 func (n node) isFile() bool { return n.mode&unix.S_IFMT == unix.S_IFREG }
 
 // settled reports whether any further change must alter the node's time stamp.
-func (n node) settled() bool { return time.Since(time.Unix(0, n.changed)) > clockTick }
+func (n node) settled() bool {
+	if n.changed%1e9 == 0 {
+		return time.Since(time.Unix(0, n.changed)) > coarseTick
+	}
+	return time.Since(time.Unix(0, n.changed)) > clockTick
+}
 
 // A probe is the only way that a policy looks at files. It remembers what it
 // saw, so that holds can say cheaply whether the policy is still right.

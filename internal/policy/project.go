@@ -75,15 +75,15 @@ func isKernelDir(path string) bool {
 }
 
 func (b *builder) mountProject() error {
-	kind := sandbox.Writable
+	kind := sandbox.MountWritable
 	if within(b.request.ReadOnlyDir, b.Project) {
-		kind = sandbox.ReadOnly
+		kind = sandbox.MountReadOnly
 		b.note("read-only", b.Project, "the caller sees it on a read-only mount")
 	}
 	b.mount(kind, b.Project)
 	if dir := b.outsideGitDir(); dir != "" {
 		if b.gitReadOnly {
-			kind = sandbox.ReadOnly
+			kind = sandbox.MountReadOnly
 		}
 		b.mount(kind, dir)
 		b.note("git", b.Display(dir), "the project's git directory")
@@ -104,12 +104,12 @@ func (b *builder) mount(kind sandbox.MountKind, path string) {
 // mountTrees adds the ro and rw paths. Where one path is both, ro wins.
 func (b *builder) mountTrees() error {
 	for _, tree := range b.rw {
-		if err := b.mountTree(tree, sandbox.Writable, "rw"); err != nil {
+		if err := b.mountTree(tree, sandbox.MountWritable, "rw"); err != nil {
 			return err
 		}
 	}
 	for _, tree := range b.ro {
-		if err := b.mountTree(tree, sandbox.ReadOnly, "ro"); err != nil {
+		if err := b.mountTree(tree, sandbox.MountReadOnly, "ro"); err != nil {
 			return err
 		}
 	}
@@ -119,7 +119,7 @@ func (b *builder) mountTrees() error {
 			return fmt.Errorf("%q (%s) leads through the symlink %q, which sessions can change; name its target %q instead", tree.value, tree.source, link, r.real)
 		}
 		if r.node.exists() && !b.showsAt(tree.value) && (b.host.homeLink == "" || !within(tree.value, b.host.homeLink)) {
-			b.mounts = append(b.mounts, sandbox.Mount{Kind: sandbox.Symlink, Path: tree.value, Source: r.real})
+			b.mounts = append(b.mounts, sandbox.Mount{Kind: sandbox.MountSymlink, Path: tree.value, Source: r.real})
 		}
 	}
 	return nil
@@ -133,10 +133,12 @@ func (b *builder) mountTree(tree sourced, kind sandbox.MountKind, topic string) 
 	case !r.node.exists():
 		b.note(topic, b.Display(tree.value), "skipped, as it does not exist; "+tree.source)
 		return nil
-	case why != "" && (kind == sandbox.Writable || r.real == "/" || r.real == "/dev" || isKernelDir(r.real) || within(r.real, b.host.StateDir)):
+	case why != "" && (kind == sandbox.MountWritable || r.real == "/" || r.real == "/dev" || isKernelDir(r.real) || within(r.real, b.host.StateDir)):
 		return fmt.Errorf("%s %q (%s) is refused: %s. Name a directory beneath it", topic, tree.value, tree.source, why)
-	case r.node.mode&unix.S_IFMT == unix.S_IFCHR && kind == sandbox.Writable:
-		kind = sandbox.Device
+	case r.real == "/dev/shm" || within(r.real, "/dev/pts"):
+		return fmt.Errorf("%s %q (%s) is refused: each session has its own /dev/shm and terminals", topic, tree.value, tree.source)
+	case r.node.mode&unix.S_IFMT == unix.S_IFCHR && kind == sandbox.MountWritable:
+		kind = sandbox.MountDevice
 	}
 	b.mount(kind, r.real)
 	b.note(topic, b.Display(r.real), tree.source)

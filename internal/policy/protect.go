@@ -72,7 +72,7 @@ func (b *builder) protect() error {
 		}
 	}
 	for _, m := range slices.Clone(b.mounts) {
-		if m.Kind != sandbox.Writable || !b.probe.lstat(m.Path).isDir() {
+		if m.Kind != sandbox.MountWritable || !b.probe.lstat(m.Path).isDir() {
 			continue
 		}
 		if err := b.protectTree(m.Path); err != nil {
@@ -159,7 +159,7 @@ func (b *builder) freeze(path, reason string) {
 		b.watch(path, reason)
 	default:
 		b.pinRoute(r)
-		if b.writable(r.real) && r.real != b.Project && b.guard(sandbox.Freeze, r.real) {
+		if b.writable(r.real) && r.real != b.Project && b.guard(sandbox.GuardFreeze, r.real) {
 			b.note("protected", b.Display(r.real), reason)
 			b.freezeLinks(r.real, 0)
 		}
@@ -185,16 +185,19 @@ func (b *builder) freezeLinks(dir string, depth int) {
 func (b *builder) pinRoute(r route) {
 	for _, step := range r.steps {
 		if m, _ := b.hostMountAt(step); m.Path != step && b.writable(step) {
-			b.guard(sandbox.Pin, step)
+			b.guard(sandbox.GuardPin, step)
 		}
 	}
 }
+
+// strength orders the guards: each does all that a weaker one does.
+var strength = map[sandbox.GuardKind]int{sandbox.GuardPin: 1, sandbox.GuardFreeze: 2, sandbox.GuardHide: 3, sandbox.GuardReplace: 4}
 
 // guard reports whether it added something new.
 func (b *builder) guard(kind sandbox.GuardKind, path string) bool {
 	for dir := path; dir != "/"; dir = filepath.Dir(dir) {
 		was, ok := b.guarded[dir]
-		if ok && was >= kind && (was != sandbox.Pin || dir == path) {
+		if ok && strength[was] >= strength[kind] && (was != sandbox.GuardPin || dir == path) {
 			return false
 		}
 	}
@@ -213,7 +216,7 @@ func (p *Policy) GuardsFor(path string) (guards []sandbox.Guard) {
 		return nil
 	}
 	tree, _ := p.hostMountAt(path)
-	for kind := sandbox.Freeze; path != tree.Path; kind, path = sandbox.Pin, filepath.Dir(path) {
+	for kind := sandbox.GuardFreeze; path != tree.Path; kind, path = sandbox.GuardPin, filepath.Dir(path) {
 		guards = slices.Insert(guards, 0, sandbox.Guard{Kind: kind, Path: path, ID: lstat(path).id})
 	}
 	return guards
@@ -260,9 +263,9 @@ func (p *Policy) Obstacles(lines []string) []string {
 func (p *Policy) liftedBy(g sandbox.Guard) string {
 	where := fmt.Sprintf("under [project.%q] in %s", p.Project, p.host.ConfigFile)
 	switch {
-	case g.Kind == sandbox.Hide:
+	case g.Kind == sandbox.GuardHide:
 		return " is hidden; `opty policy` says why"
-	case g.Kind == sandbox.Pin:
+	case g.Kind == sandbox.GuardPin:
 		return " leads to a protected path, so it can be moved or removed only outside"
 	case p.gitReadOnly && within(p.GitDir, g.Path):
 		return ` is read-only. Make this change outside, or set git = "commit" ` + where

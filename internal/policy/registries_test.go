@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/network"
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -58,7 +59,7 @@ func furnish(t *testing.T, files map[string]string, environ ...string) furnished
 // file returns the content of the generated files whose paths end so.
 func (h furnishedHome) file(suffix string) (content string) {
 	for _, m := range h.mounts {
-		if m.Kind == sandbox.File && strings.HasSuffix(m.Path, suffix) {
+		if m.Kind == sandbox.MountFile && strings.HasSuffix(m.Path, suffix) {
 			content += m.Source
 		}
 	}
@@ -212,4 +213,25 @@ func TestVariablesNameOnlyUsablePlaces(t *testing.T) {
 	if got := h.file(lookupEnv(h.env, "SSL_CERT_FILE")); got != certificate {
 		t.Errorf("SSL_CERT_FILE holds %q", got)
 	}
+}
+
+// FuzzSettings gives one text to every tool's parser. The furnishing checks that the
+// credential after it stays out.
+func FuzzSettings(f *testing.F) {
+	f.Add("registry = \"https://a.test/\"\r\n@corp:registry=https://b.test/ ; ours")
+	f.Add("[global]\nindex_url: https://a.test/simple\nextra-index-url =\n  https://b.test/")
+	f.Add("[registries.corp]\nindex = 'sparse+https://a.test/'")
+	f.Add("GOPROXY=https://a.test,direct|off\nGOSUMDB=sum.test+key https://b.test")
+	f.Fuzz(func(t *testing.T, text string) {
+		if strings.Contains(text, "canary") {
+			return
+		}
+		text += "\n\ntoken = 'canary'\n"
+		h := furnish(t, map[string]string{".npmrc": text, ".pip/pip.conf": text, ".cargo/config.toml": text, ".config/go/env": text})
+		for _, rule := range h.Registries {
+			if _, err := network.ParseRule(rule); err != nil {
+				t.Errorf("%q is offered as a rule: %v", rule, err)
+			}
+		}
+	})
 }

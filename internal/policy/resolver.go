@@ -64,6 +64,9 @@ func (r *Resolver) Resolve(request Request) (*Policy, error) {
 		return nil, err
 	}
 
+	if r.host.root { // who can read every secret that is added to /etc
+		r.recheck()
+	}
 	r.mu.Lock()
 	if r.system == nil || lstat("/etc") != r.system.probe.seen["/etc"] {
 		r.system, r.scanned = scanSystem(r.host), time.Now()
@@ -86,6 +89,18 @@ func (r *Resolver) Resolve(request Request) (*Policy, error) {
 	return p, nil
 }
 
+// recheck is the part of Refresh that is quick enough for a request's path.
+func (r *Resolver) recheck() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.system == nil || time.Since(r.checked) <= recheckSystem {
+		return
+	}
+	if r.checked = time.Now(); !r.system.probe.holds() {
+		r.system = nil
+	}
+}
+
 // Project returns the request's project, even if it could have no session.
 func (r *Resolver) Project(request Request) (string, error) {
 	b := &builder{Policy: &Policy{host: r.host, probe: newProbe()}, request: request}
@@ -98,9 +113,12 @@ func (r *Resolver) Project(request Request) (string, error) {
 func (r *Resolver) Refresh(force bool) {
 	r.mu.Lock()
 	system, old := r.system, time.Since(r.scanned) > rescanSystem
-	due := force || time.Since(r.checked) > recheckSystem
+	due := force || old || time.Since(r.checked) > recheckSystem
 	if due {
 		r.checked = time.Now()
+	}
+	if old {
+		r.scanned = r.checked // so that no other caller scans too
 	}
 	r.mu.Unlock()
 	if !due || system != nil && !old && system.probe.holds() {

@@ -28,15 +28,15 @@ var systemPaths = []string{
 var devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
 
 var kernelMounts = []sandbox.Mount{
-	{Kind: sandbox.Proc, Path: "/proc"},
-	{Kind: sandbox.Devpts, Path: "/dev/pts"},
-	{Kind: sandbox.Tmpfs, Path: "/dev/shm"},
-	{Kind: sandbox.Cgroup, Path: "/sys/fs/cgroup"},
-	{Kind: sandbox.Symlink, Path: "/dev/ptmx", Source: "pts/ptmx"},
-	{Kind: sandbox.Symlink, Path: "/dev/fd", Source: "/proc/self/fd"},
-	{Kind: sandbox.Symlink, Path: "/dev/stdin", Source: "/proc/self/fd/0"},
-	{Kind: sandbox.Symlink, Path: "/dev/stdout", Source: "/proc/self/fd/1"},
-	{Kind: sandbox.Symlink, Path: "/dev/stderr", Source: "/proc/self/fd/2"},
+	{Kind: sandbox.MountProc, Path: "/proc"},
+	{Kind: sandbox.MountDevpts, Path: "/dev/pts"},
+	{Kind: sandbox.MountTmpfs, Path: "/dev/shm"},
+	{Kind: sandbox.MountCgroup, Path: "/sys/fs/cgroup"},
+	{Kind: sandbox.MountSymlink, Path: "/dev/ptmx", Source: "pts/ptmx"},
+	{Kind: sandbox.MountSymlink, Path: "/dev/fd", Source: "/proc/self/fd"},
+	{Kind: sandbox.MountSymlink, Path: "/dev/stdin", Source: "/proc/self/fd/0"},
+	{Kind: sandbox.MountSymlink, Path: "/dev/stdout", Source: "/proc/self/fd/1"},
+	{Kind: sandbox.MountSymlink, Path: "/dev/stderr", Source: "/proc/self/fd/2"},
 }
 
 // systemSecrets are hidden whatever their mode. So is everything else in /etc
@@ -69,7 +69,7 @@ func scanSystem(host Host) *system {
 	}
 	for _, path := range devices {
 		if exists(path) {
-			s.mounts = append(s.mounts, sandbox.Mount{Kind: sandbox.Device, Path: path, Source: path})
+			s.mounts = append(s.mounts, sandbox.Mount{Kind: sandbox.MountDevice, Path: path, Source: path})
 		}
 	}
 	s.guardProc()
@@ -98,19 +98,19 @@ func (s *system) show(path string) {
 		return
 	}
 	if r.real != path {
-		s.mounts = append(s.mounts, sandbox.Mount{Kind: sandbox.Symlink, Path: path, Source: r.real})
+		s.mounts = append(s.mounts, sandbox.Mount{Kind: sandbox.MountSymlink, Path: path, Source: r.real})
 	}
 	if !s.shows(r.real) && !within(s.host.Home, r.real) || r.real == path {
-		s.mounts = append(s.mounts, sandbox.Mount{Kind: sandbox.ReadOnly, Path: r.real, Source: r.real})
+		s.mounts = append(s.mounts, sandbox.Mount{Kind: sandbox.MountReadOnly, Path: r.real, Source: r.real, ID: r.node.id})
 	}
 }
 
 func (s *system) shows(path string) bool {
-	return slices.ContainsFunc(s.mounts, func(m sandbox.Mount) bool { return m.Kind == sandbox.ReadOnly && within(path, m.Path) })
+	return slices.ContainsFunc(s.mounts, func(m sandbox.Mount) bool { return m.Kind == sandbox.MountReadOnly && within(path, m.Path) })
 }
 
 func (s *system) linksAt(path string) bool {
-	return slices.ContainsFunc(s.mounts, func(m sandbox.Mount) bool { return m.Kind == sandbox.Symlink && within(path, m.Path) })
+	return slices.ContainsFunc(s.mounts, func(m sandbox.Mount) bool { return m.Kind == sandbox.MountSymlink && within(path, m.Path) })
 }
 
 // guardProc covers more for root, who without any capability still owns these
@@ -124,9 +124,9 @@ func (s *system) guardProc() {
 		}
 		switch {
 		case slices.Contains(procSecrets, entry.Name()), s.host.root && lstat(path).mode&unix.S_IROTH == 0:
-			s.guards = append(s.guards, sandbox.Guard{Kind: sandbox.Hide, Path: path})
+			s.guards = append(s.guards, sandbox.Guard{Kind: sandbox.GuardHide, Path: path})
 		case slices.Contains(procControls, entry.Name()), s.host.root:
-			s.guards = append(s.guards, sandbox.Guard{Kind: sandbox.Freeze, Path: path})
+			s.guards = append(s.guards, sandbox.Guard{Kind: sandbox.GuardFreeze, Path: path})
 		}
 	}
 }
@@ -148,12 +148,12 @@ func (s *system) hideIfReadable(path string) {
 	n := s.probe.lstat(path)
 	reachable := unix.Access(path, unix.R_OK) == nil || n.isDir() && unix.Access(path, unix.X_OK) == nil
 	if reachable && s.shows(path) && !s.hidden(path) {
-		s.guards = append(s.guards, sandbox.Guard{Kind: sandbox.Hide, Path: path, ID: n.id})
+		s.guards = append(s.guards, sandbox.Guard{Kind: sandbox.GuardHide, Path: path, ID: n.id})
 	}
 }
 
 func (s *system) hidden(path string) bool {
-	return slices.ContainsFunc(s.guards, func(g sandbox.Guard) bool { return g.Kind == sandbox.Hide && within(path, g.Path) })
+	return slices.ContainsFunc(s.guards, func(g sandbox.Guard) bool { return g.Kind == sandbox.GuardHide && within(path, g.Path) })
 }
 
 // replaceNames points name lookups at files and at the workspace's resolver,
@@ -175,7 +175,7 @@ func (s *system) replaceNames() {
 
 func (s *system) replace(path, content string) {
 	if n := s.probe.lstat(path); n.exists() {
-		s.guards = append(s.guards, sandbox.Guard{Kind: sandbox.Replace, Path: path, Content: content, ID: n.id})
+		s.guards = append(s.guards, sandbox.Guard{Kind: sandbox.GuardReplace, Path: path, Content: content, ID: n.id})
 	}
 }
 

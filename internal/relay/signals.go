@@ -11,7 +11,8 @@ import (
 )
 
 // stuckAfter is how long a write may block, once we have been told to terminate.
-const stuckAfter = time.Second
+// After stuckChecks of those, the command is taken to have shrugged the signal off.
+const stuckAfter, stuckChecks = time.Second, 2
 
 // Interrupted is the error when a signal ended the relay, which was held up by a
 // reader that does not read.
@@ -44,21 +45,26 @@ func attend(signals <-chan os.Signal, handle func(unix.Signal), relay func() (wi
 	}()
 	var check <-chan time.Time
 	var told unix.Signal
-	for progress := uint64(0); ; {
+	for progress, checksLeft := uint64(0), 0; ; {
 		select {
 		case err := <-done:
 			return exit, err
 		case caught := <-signals:
 			sig, _ := caught.(unix.Signal)
-			if handle(sig); check == nil && (sig == unix.SIGTERM || sig == unix.SIGINT || sig == unix.SIGHUP || sig == unix.SIGQUIT) {
-				told, progress, check = sig, outputSteps.Load(), time.Tick(stuckAfter)
-			}
-		case <-check:
-			if now := outputSteps.Load(); now != progress || now%2 == 0 {
-				progress = now
+			if handle(sig); sig != unix.SIGTERM && sig != unix.SIGINT && sig != unix.SIGHUP && sig != unix.SIGQUIT {
 				continue
 			}
-			return wire.Exit{}, Interrupted{told}
+			if told, checksLeft = sig, stuckChecks; check == nil {
+				progress, check = outputSteps.Load(), time.Tick(stuckAfter)
+			}
+		case <-check:
+			now := outputSteps.Load()
+			if now == progress && now%2 == 1 {
+				return wire.Exit{}, Interrupted{told}
+			}
+			if progress, checksLeft = now, checksLeft-1; checksLeft == 0 {
+				check = nil
+			}
 		}
 	}
 }

@@ -39,7 +39,7 @@ var errOldMounts = fmt.Errorf("%w: the host's mounts have changed since the work
 
 func (b *box) build(w *workspace, limits cgroup.Limits) {
 	defer close(b.built)
-	if b.plan.Epoch != w.bornIn && !w.sandbox.Current(b.plan) {
+	if b.plan.Epoch != w.bornIn && !w.sandbox.HasCurrentMounts(b.plan) {
 		b.err = errOldMounts
 		return
 	}
@@ -117,7 +117,7 @@ func (b *box) Settled(path string, written bool) {
 		return
 	}
 	b.mu.Lock()
-	kind := sandbox.Pin
+	kind := sandbox.GuardPin
 	for _, g := range b.guards {
 		if g.Path == path {
 			kind = g.Kind
@@ -125,9 +125,9 @@ func (b *box) Settled(path string, written bool) {
 	}
 	b.mu.Unlock()
 	switch name := s.policy.Display(path); {
-	case kind == sandbox.Hide:
+	case kind == sandbox.GuardHide:
 		s.notify(name + " was replaced on the host, and was visible to the session for a moment")
-	case kind == sandbox.Freeze && written, kind == sandbox.Pin:
+	case kind == sandbox.GuardFreeze && written, kind == sandbox.GuardPin:
 		s.notify("WARNING: " + name + " was replaced on the host, and changed again before its protection returned. The session could have done that: check it")
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"strings"
 	"time"
 
@@ -34,6 +33,8 @@ type client struct {
 
 	// closed is closed once the client has gone.
 	closed chan struct{}
+	// waits says, under the clients' lock, that it counts as one of the waiting.
+	waits bool
 
 	// request is the first frame, and received is when it had arrived.
 	request  wire.Frame
@@ -70,15 +71,6 @@ func (s *supervisor) welcome(fd int) {
 	}()
 }
 
-// growStack grows a new goroutine's stack in one step, while it is shallow. Doubling
-// it on the way down costs a tenth of a millisecond on a request's path.
-//
-//go:noinline
-func growStack() {
-	var frame [24 << 10]byte
-	runtime.KeepAlive(&frame)
-}
-
 func (s *supervisor) serveClient(c *client) (err error) {
 	c.request, err = c.Read()
 	c.received = time.Now()
@@ -94,22 +86,24 @@ func (s *supervisor) serveClient(c *client) (err error) {
 		c.request.CloseFiles()
 		c.request = wire.Frame{} // a session that is kept must not keep its caller's environment
 	}()
-	if err := s.clients.spoke(c, s.MaxSessions+maxWaiting); err != nil {
-		return err
-	}
 	_ = c.socket.SetReadDeadline(time.Time{})
 
-	if c.request.Type == wire.TypeStart {
-		return s.serveStart(c)
-	}
-	if c.request.Type != wire.TypeRequest {
-		return fmt.Errorf("%w: the first frame must be Start or Request, not %v", wire.ErrMalformed, c.request.Type)
-	}
 	var request wire.Request
-	if err := request.UnmarshalBinary(c.request.Payload); err != nil {
+	if c.request.Type == wire.TypeRequest {
+		err = request.UnmarshalBinary(c.request.Payload)
+	} else if c.request.Type != wire.TypeStart {
+		err = fmt.Errorf("%w: the first frame must be Start or Request, not %v", wire.ErrMalformed, c.request.Type)
+	}
+	if err != nil {
 		return err
 	}
 	c.op = request.Op
+	if err := s.clients.spoke(c, s.MaxSessions+maxWaiting); err != nil {
+		return err
+	}
+	if c.request.Type == wire.TypeStart {
+		return s.serveStart(c)
+	}
 	operation, ok := operations[request.Op]
 	if !ok {
 		return olderBuild("the operation " + request.Op)

@@ -3,23 +3,23 @@ package supervisor
 import (
 	"container/list"
 	"errors"
-	"runtime"
-	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
+
+	"opencode-pty-supervisor/internal/api"
 )
 
 const (
 	// maxSilent bounds the connections that have not made a request. The oldest
 	// makes room, so a flood cannot keep a prompt client out.
 	maxSilent = 1024
-	// maxWaiting bounds the other connections, beyond one for each session.
+	// maxWaiting bounds the other connections, beyond one for each session. Those
+	// that can wait for ever count apart, so that they cannot keep out the rest.
 	maxWaiting = 1024
-
-	// After a quiet spell, a heap above restingHeap is trimmed.
-	quietSpell  = 2 * time.Second
-	restingHeap = 8 << 20
 )
+
+var waitingOps = []string{api.OpWait, api.OpAttach, api.OpTool, api.OpHost}
 
 // clients are the open connections.
 type clients struct {
@@ -28,6 +28,7 @@ type clients struct {
 	mu       sync.Mutex
 	all      map[*client]*list.Element // to its place among the silent, if it has one
 	silent   list.List
+	waiting  int
 	lastSeen time.Time
 	quiet    *time.Timer
 }
@@ -49,10 +50,17 @@ func (cs *clients) add(c *client) {
 func (cs *clients) spoke(c *client, limit int) error {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if len(cs.all)-cs.silent.Len() >= limit {
+	waits, alike := slices.Contains(waitingOps, c.op), len(cs.all)-cs.silent.Len()-cs.waiting
+	if waits {
+		alike = cs.waiting
+	}
+	if alike >= limit {
 		return errors.New("too many connections are open")
 	}
 	cs.silent.Remove(cs.all[c])
+	if c.waits = waits; waits {
+		cs.waiting++
+	}
 	return nil
 }
 
@@ -61,19 +69,12 @@ func (cs *clients) remove(c *client) {
 	defer cs.mu.Unlock()
 	cs.silent.Remove(cs.all[c])
 	delete(cs.all, c)
+	if c.waits {
+		cs.waiting--
+	}
 	cs.lastSeen = time.Now()
 	cs.quiet.Reset(quietSpell)
 	cs.serving.Done()
-}
-
-// trimHeap gives back what a burst took. Left alone, an idle Go program keeps it
-// for minutes.
-func trimHeap() {
-	var stats runtime.MemStats
-	if runtime.ReadMemStats(&stats); stats.HeapSys+stats.StackSys-stats.HeapReleased > restingHeap {
-		runtime.GC() // the first only ages what the pools hold
-		debug.FreeOSMemory()
-	}
 }
 
 func (cs *clients) idleFor(d time.Duration) bool {

@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"opencode-pty-supervisor/cgroup"
 	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/threads"
 	"opencode-pty-supervisor/wire"
 )
 
@@ -25,7 +24,7 @@ type limiter struct {
 }
 
 func openLimiter(ctx context.Context, config Config, where cgroup.Config) (*limiter, error) {
-	reserveThreads(runtime.GOMAXPROCS(0) + blockingThreads)
+	threads.Reserve(blockingThreads)
 	l := &limiter{}
 	err := awaitPredecessor(ctx, config.Socket, func() bool {
 		l.tree, l.absent = cgroup.Open(where)
@@ -45,22 +44,6 @@ func openLimiter(ctx context.Context, config Config, where cgroup.Config) (*limi
 
 // blockingThreads is how many may be inside system calls at once when no PID is left.
 const blockingThreads = 16
-
-// reserveThreads makes threads while it can. Go keeps them, and would end the
-// process, with every session, if it needed one at a task limit.
-func reserveThreads(n int) {
-	var locked, released sync.WaitGroup
-	locked.Add(n)
-	for range n {
-		released.Go(func() {
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread()
-			locked.Done()
-			locked.Wait()
-		})
-	}
-	released.Wait()
-}
 
 func (l *limiter) close() {
 	if l.tree != nil {
@@ -125,5 +108,5 @@ func (l *limiter) sayOnce(notices []string, in wire.Protections) []string {
 }
 
 func limitsOf(in wire.Protections) cgroup.Limits {
-	return cgroup.Limits{Memory: in.MemoryBytes, Pids: in.Pids, CPUs: in.CPUs}
+	return cgroup.Limits{MemoryBytes: in.MemoryBytes, Pids: in.Pids, CPUs: in.CPUs}
 }

@@ -82,14 +82,6 @@ func onProject[P, R any](answer func(*supervisor, place, P) (R, error)) operatio
 	})
 }
 
-func (c *client) directory() (place, error) {
-	dir, _, _, err := c.request.Directory()
-	if err != nil {
-		return place{}, err
-	}
-	return locate(dir)
-}
-
 func (s *supervisor) status(context.Context, api.None) (api.Status, error) {
 	return api.Status{
 		Version:         version.Version,

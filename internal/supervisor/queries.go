@@ -1,12 +1,15 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/network"
 	"opencode-pty-supervisor/internal/terminal"
+	"opencode-pty-supervisor/wire"
 )
 
 func (s *supervisor) list(context.Context, api.None) ([]api.Session, error) {
@@ -15,6 +18,49 @@ func (s *supervisor) list(context.Context, api.None) ([]api.Session, error) {
 		list = append(list, n.describe())
 	}
 	return list, nil
+}
+
+// describe says how the session stands now.
+func (n *session) describe() api.Session {
+	d := api.Session{
+		ID: n.id, Status: api.Running, Started: n.client.received,
+		Project: n.policy.Project, Profile: n.policy.Profile, Command: n.Argv, Title: n.Title, Owner: n.Owner,
+	}
+	ended := n.hasEnded()
+	if n.console != nil {
+		d.TotalLines, _ = n.console.Summary()
+	}
+	n.mu.Lock()
+	killed := n.cause != ""
+	n.mu.Unlock()
+	if !ended {
+		if killed {
+			d.Status = api.Killing
+		}
+		if n.box.group != nil {
+			usage := n.box.group.Usage()
+			d.CPUMs, d.MemoryBytes = inMilliseconds(usage.CPU), usage.MemoryBytes
+		}
+		proc := n.box.launcher.ProcDir()
+		if d.MemoryBytes == nil {
+			cpu, memory := procUsage(proc)
+			d.CPUMs, d.MemoryBytes = cmp.Or(d.CPUMs, cpu), memory
+		}
+		d.Ports, d.Published = network.ListeningPorts(proc), n.workspace.gateway.Published()
+		d.Notices = append(n.warnings(), n.blockedHosts()...)
+		return d
+	}
+
+	d.Status, d.Notices, d.CPUMs, d.MemoryBytes = api.Exited, n.exit.Notices, n.exit.CPUMs, n.exit.PeakMemoryBytes
+	if killed || n.err != nil || n.exit.Result == wire.ResultOOMKill {
+		d.Status = api.Killed
+	}
+	if n.err != nil {
+		d.ExitCode, d.Error = new(125), n.err.Error()
+	} else {
+		d.ExitCode, d.TimedOut, d.Exit = new(n.exit.Status()), n.exit.Result == wire.ResultTimeout, &n.exit
+	}
+	return d
 }
 
 func (s *supervisor) findConsole(id string) (*session, error) {

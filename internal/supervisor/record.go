@@ -10,9 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/cgroup"
-	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/config"
-	"opencode-pty-supervisor/internal/network"
 	"opencode-pty-supervisor/internal/obstacle"
 	"opencode-pty-supervisor/internal/printable"
 	"opencode-pty-supervisor/internal/terminal"
@@ -34,7 +32,7 @@ func (n *session) record(outcome sandbox.Outcome, failure error) (wire.Exit, err
 	exit := wire.Exit{
 		WallMs:          new(time.Since(n.client.received).Milliseconds()),
 		CPUMs:           inMilliseconds(usage.CPU),
-		PeakMemoryBytes: usage.PeakMemory,
+		PeakMemoryBytes: usage.PeakMemoryBytes,
 		Leftovers:       outcome.Leftovers,
 		Protections:     n.protections,
 		Notices:         n.warnings(),
@@ -155,49 +153,6 @@ func (n *session) logExit(attrs []any) {
 		attrs = append(attrs, "notices", e.Notices)
 	}
 	log.Info("exit", attrs...)
-}
-
-// describe says how the session stands now.
-func (n *session) describe() api.Session {
-	d := api.Session{
-		ID: n.id, Status: api.Running, Started: n.client.received,
-		Project: n.policy.Project, Profile: n.policy.Profile, Command: n.Argv, Title: n.Title, Owner: n.Owner,
-	}
-	ended := n.hasEnded()
-	if n.console != nil {
-		d.TotalLines, _ = n.console.Summary()
-	}
-	n.mu.Lock()
-	killed := n.cause != ""
-	n.mu.Unlock()
-	if !ended {
-		if killed {
-			d.Status = api.Killing
-		}
-		if n.box.group != nil {
-			usage := n.box.group.Usage()
-			d.CPUMs, d.MemoryBytes = inMilliseconds(usage.CPU), usage.Memory
-		}
-		proc := n.box.launcher.Proc()
-		if d.MemoryBytes == nil {
-			cpu, memory := procUsage(proc)
-			d.CPUMs, d.MemoryBytes = cmp.Or(d.CPUMs, cpu), memory
-		}
-		d.Ports, d.Published = network.ListeningPorts(proc), n.workspace.gateway.Published()
-		d.Notices = append(n.warnings(), n.blockedHosts()...)
-		return d
-	}
-
-	d.Status, d.Notices, d.CPUMs, d.MemoryBytes = api.Exited, n.exit.Notices, n.exit.CPUMs, n.exit.PeakMemoryBytes
-	if killed || n.err != nil || n.exit.Result == wire.ResultOOMKill {
-		d.Status = api.Killed
-	}
-	if n.err != nil {
-		d.ExitCode, d.Error = new(125), n.err.Error()
-	} else {
-		d.ExitCode, d.TimedOut, d.Exit = new(n.exit.Status()), n.exit.Result == wire.ResultTimeout, &n.exit
-	}
-	return d
 }
 
 func inMilliseconds(d *time.Duration) *int64 {

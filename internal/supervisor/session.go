@@ -134,6 +134,7 @@ func (n *session) run() {
 	settle()
 	n.logExit(attrs)
 	n.workspace.discard(n.box)
+	s.resolver.Refresh(false)
 }
 
 // await returns when the last of the session's processes is gone.

@@ -3,6 +3,7 @@
 // A session's way from request to exit:
 //
 //	client.go     admits a connection and reads its request
+//	starts.go     makes an order of it, and replies
 //	launch.go     resolves the policy, takes a sandbox and starts the command
 //	workspace.go  keeps a project's namespaces, and spare sandboxes (box.go)
 //	session.go    waits for the command, and is the one way to end it

@@ -80,9 +80,9 @@ func (w *workspace) plan(p *policy.Policy) (plan sandbox.Plan, notices []string)
 			names, overlays, w.overlays[cache.Name] = append(names, cache.Name), append(overlays, overlay), overlay.Merged()
 		}
 	}
-	if len(overlays) > 0 && w.sandbox.Mount(overlays...) != nil {
+	if len(overlays) > 0 && w.sandbox.MountOverlays(overlays...) != nil {
 		for i, name := range names { // one at a time, to learn which
-			if err := w.sandbox.Mount(overlays[i]); err != nil {
+			if err := w.sandbox.MountOverlays(overlays[i]); err != nil {
 				w.overlays[name] = ""
 				notices = append(notices, fmt.Sprintf("the host's %s cache is not shared here, so the project has its own: %v", name, err))
 			}
@@ -131,7 +131,6 @@ func (w *workspace) refill(plan sandbox.Plan, limits cgroup.Limits, want int) {
 		w.spares = append(w.spares, b)
 		w.supervisor.background.Go(func() {
 			b.build(w, limits)
-			w.supervisor.resolver.Refresh(false)
 			w.supervisor.standby.refill(w.supervisor)
 		})
 	}

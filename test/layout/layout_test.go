@@ -14,7 +14,7 @@ const module = "opencode-pty-supervisor/"
 
 // layers go from the bottom up. A package imports only from lower layers.
 var layers = [][]string{
-	{"wire", "seccomp", "cgroup", "deploy", "plugin", "internal/version"},
+	{"wire", "seccomp", "cgroup", "deploy", "plugin", "internal/threads", "internal/version"},
 	{
 		"sandbox", "internal/api", "internal/clipboard", "internal/gitconfig", "internal/install", "internal/keys",
 		"internal/network", "internal/obstacle", "internal/peer", "internal/printable", "internal/rewrite", "internal/shell",

@@ -83,3 +83,35 @@ func TestHidingReachesIntoCachesAndSettings(t *testing.T) {
 		e.Inside(look).Fails()
 	})
 }
+
+func TestANestedNamespaceFindsNoHiddenFile(t *testing.T) {
+	h.Need(t, "unshare", "util-linux")
+	eachRepo(t, func(t *testing.T, e *h.Env) {
+		e.Write(".env", "canary")
+		const look = "unshare -Ur grep -rhs canary . /.opty; true"
+		h.Contains(t, e.Inside(look, "--profile", "browser").OK().Stdout, "canary")
+		e.Config(`hide = [".env"]`)
+		h.Equal(t, e.Inside(look, "--profile", "browser").OK().Stdout, "")
+	})
+}
+
+// The file system may give the new link the inode number of the old one.
+func TestALinkThatTheHostMadeAgainStaysInPlace(t *testing.T) {
+	eachRepo(t, func(_ *testing.T, e *h.Env) {
+		e.Outside("mv .git/hooks hooks").OK()
+		for range 4 {
+			e.Outside("rm -f .git/hooks; ln -s ../hooks .git/hooks").OK()
+			for range 3 { // past the spares that were there
+				e.Inside("rm .git/hooks").Fails()
+			}
+		}
+		e.Outside("rm .git/hooks").OK()
+	})
+}
+
+func TestATreeThatWouldBeCoveredIsRefused(t *testing.T) {
+	e := h.New(t)
+	for _, path := range []string{"/dev/shm", "/dev/pts"} {
+		h.Contains(t, e.Inside("true", "--ro", path).Exits(125).Stderr, "has its own")
+	}
+}

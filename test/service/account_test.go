@@ -73,7 +73,7 @@ func TestOrphansGoBeforeListening(t *testing.T) {
 	kept := neighbour.Start("cat")
 
 	s := e.Supervise("--cgroup", base)
-	place, err := cgroup.Of(s.Process.Pid)
+	place, err := cgroup.PathOf(s.Process.Pid)
 	harness.Must(t, err)
 	ours := base + "/" + filepath.Base(filepath.Dir(place)) + "/sessions"
 	e.Opty("wait", e.Start(`trap "" TERM HUP; setsid sleep 1000 & echo busy; wait`), "--for", "busy").OK()

@@ -28,7 +28,7 @@ const supervisor = "opencode-pty-supervisor"
 // scratchCgroup is a cgroup of the test's own. Call it before starting a supervisor.
 func scratchCgroup(t *testing.T) string {
 	harness.NeedRoot(t)
-	dir, err := cgroup.Current()
+	dir, err := cgroup.CurrentDir()
 	if err == nil {
 		dir, err = os.MkdirTemp(dir, "opty-test-")
 	}

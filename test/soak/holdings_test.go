@@ -120,7 +120,7 @@ func (r *rig) mounts(p census.Process) (count int) {
 
 // cgroups counts the supervisor's subtree, which it names from its socket.
 func (r *rig) cgroups() (count int) {
-	parent, _ := cgroup.Current()
+	parent, _ := cgroup.CurrentDir()
 	hash := sha256.Sum256([]byte(r.Socket))
 	_ = filepath.WalkDir(fmt.Sprintf("%s/opty-%x", parent, hash[:8]), func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() {

@@ -70,6 +70,7 @@ func TestAFloodOfWaitsIsBounded(t *testing.T) {
 		harness.Contains(t, string((<-answers).Payload), "too many connections")
 	}
 	harness.Must(t, errors.Join(normal.Write(wire.TypeInput, []byte("on\n")), normal.finish("on\r\non\r\n", 0)))
+	harness.Must(t, r.served())
 
 	for _, peer := range peers {
 		_ = peer.Socket.Close()

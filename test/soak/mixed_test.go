@@ -18,6 +18,10 @@ import (
 	"opencode-pty-supervisor/wire"
 )
 
+const trees = 6
+
+var plans atomic.Int64
+
 // kinds are the ways for a session to go. Each checks its own result.
 var kinds = map[string]func(r *rig, dir *os.File) error{
 	"success":   plain("", 0, "true"),
@@ -31,6 +35,10 @@ var kinds = map[string]func(r *rig, dir *os.File) error{
 	},
 	"private": func(r *rig, dir *os.File) error {
 		return r.launch(dir, api.Launch{Argv: api.Strings{"touch", "/tmp/file"}, Flags: api.Flags{Private: true}}, 0)
+	},
+	"another plan": func(r *rig, dir *os.File) error { // more than a workspace keeps roots for
+		tree := r.Path(fmt.Sprintf("~/trees/%d", plans.Add(1)%trees))
+		return r.launch(dir, api.Launch{Argv: api.Strings{"test", "-d", tree}, Flags: api.Flags{RO: []string{tree}}}, 0)
 	},
 	"input": func(r *rig, dir *os.File) error {
 		c, err := r.start(dir, "head", "-n1")
@@ -117,8 +125,11 @@ func TestMixedSessionsLeaveNothing(t *testing.T) {
 		dirs = append(dirs, r.Open(name))
 	}
 	r.Write("~/.npm/_cacache/entry", "for an overlay")
+	for i := range trees {
+		r.Write(fmt.Sprintf("~/trees/%d/entry", i), "")
+	}
 	names := slices.Sorted(maps.Keys(kinds))
-	for _, name := range names {
+	for _, name := range append(slices.Repeat([]string{"another plan"}, trees), names...) {
 		if err := kinds[name](r, r.dir); err != nil {
 			t.Fatalf("%s: %v", name, err)
 		}
@@ -135,7 +146,8 @@ func TestMixedSessionsLeaveNothing(t *testing.T) {
 		return nil
 	})
 
-	// The end of a workspace would hide what has piled up in it.
+	// The end of a workspace would hide what has piled up in it. The roots that it
+	// keeps are among its descriptors.
 	eventually(t, func() error {
 		const forSpares = 12
 		if nowMounts, nowFiles := r.mostInAWorkspace(); nowMounts > mounts || nowFiles > files+forSpares {
