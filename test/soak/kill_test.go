@@ -73,11 +73,13 @@ func (r *rig) killOne(random *rand.Rand, victim int) int {
 	moment, choice := random.Float64(), random.Int()
 	time.Sleep(time.Duration(moment * moment * float64(40*time.Millisecond)))
 
+	doomed := false
 	if victim == theClient {
 		harness.Must(r.T, job.Process.Kill())
 	} else {
 		target := r.pick(victim, choice)
-		_ = target.Signal(unix.SIGKILL) // a launcher may have just ended
+		doomed = victim == aWorkspace && len(census.Tree(target.PID)) > 1 // not the one that stands by
+		_ = target.Signal(unix.SIGKILL)                                   // a launcher may have just ended
 		eventually(r.T, func() error { return same(target.Alive(), false) })
 	}
 	_ = job.Stdin.Close()
@@ -97,7 +99,7 @@ func (r *rig) killOne(random *rand.Rand, victim int) int {
 		awaitNoDescendant(r.T)
 		r.supervise()
 	} else {
-		r.checkBystander(bystander, victim)
+		r.checkBystander(bystander, victim, doomed)
 	}
 	return result.Status
 }
@@ -120,9 +122,9 @@ func (r *rig) pick(depth, choice int) census.Process {
 	return lots[choice%len(lots)]
 }
 
-func (r *rig) checkBystander(bystander api.Target, victim int) {
+func (r *rig) checkBystander(bystander api.Target, victim int, doomed bool) {
 	wait := api.Wait{Target: bystander}
-	if victim != aWorkspace {
+	if !doomed {
 		wait.TimeoutMs = 1 // only a look: it may well be running
 	}
 	var waited api.Waited
