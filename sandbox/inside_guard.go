@@ -18,6 +18,9 @@ const (
 	emptyFile = staging + "/empty"
 	emptyDir  = staging + "/empty.d"
 	pinSite   = staging + "/pins"
+	// A launcher is executed through this, and the kernel gives a fresh /proc to none
+	// who cannot already see one. In its usual place, Go would read it on starting.
+	workspaceProc = staging + "/proc"
 )
 
 func stagedFile(name string) string {

@@ -40,6 +40,9 @@ func buildRoot(plan Plan) error {
 	if err != nil {
 		return fmt.Errorf("make the sandbox's root: %w", err)
 	}
+	if err := (root{fd}).mount(Mount{Kind: MountProc, Path: workspaceProc}); err != nil {
+		return fmt.Errorf("mount /proc: %w", err)
+	}
 	for _, m := range plan.Mounts {
 		if err := (root{fd}).apply(m); err != nil {
 			return fmt.Errorf("mount %q: %w", m.Path, err)
@@ -49,35 +52,6 @@ func buildRoot(plan Plan) error {
 		return fmt.Errorf("leave the host's root: %w", err)
 	}
 	return nil
-}
-
-// finishRoot adds a launcher's own mounts to its copy of the template.
-func finishRoot(own Plan, hasCgroup bool) error {
-	for _, m := range own.Mounts {
-		if m.Kind == MountCgroup && !hasCgroup {
-			continue
-		}
-		if err := replaceMount(m); err != nil {
-			return fmt.Errorf("mount %q: %w", m.Path, err)
-		}
-	}
-	return applyGuards(own.Guards)
-}
-
-func replaceMount(m Mount) error {
-	tree, err := root{}.detached(m)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(tree)
-	// The template's /proc shows the whole workspace, and was there only because
-	// the kernel gives a fresh one to none who cannot already see one.
-	if m.Kind == MountProc {
-		if err := unix.Unmount(m.Path, unix.MNT_DETACH); err != nil {
-			return err
-		}
-	}
-	return unix.MoveMount(tree, "", unix.AT_FDCWD, m.Path, unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
 func pivot(root int) error {
@@ -97,11 +71,15 @@ func (r root) apply(m Mount) error {
 	if m.Kind == MountSymlink {
 		return r.symlink(m)
 	}
-	if m.Kind == MountCgroup || m.Kind == MountDevpts { // each launcher brings its own
+	if m.Kind.isFresh() && m.Kind != MountTmpfs { // each launcher brings its own
 		fd, err := r.mountPoint(m.Path, true)
 		_ = unix.Close(fd)
 		return err
 	}
+	return r.mount(m)
+}
+
+func (r root) mount(m Mount) error {
 	tree, err := r.detached(m)
 	if err != nil {
 		return err

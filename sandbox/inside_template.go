@@ -82,7 +82,7 @@ func (t *template) spawn(files []uintptr) (*os.File, error) {
 		return nil, fmt.Errorf("enter a sandbox's mounts: %w", err)
 	}
 	var pidfd int
-	_, err := syscall.ForkExec("/proc/self/exe", []string{programName, "launcher", revision}, &syscall.ProcAttr{
+	_, err := syscall.ForkExec(workspaceProc+"/self/exe", []string{programName, "launcher", revision}, &syscall.ProcAttr{
 		Env:   []string{"GOMAXPROCS=1"}, // it starts and ends fewer threads
 		Files: files,
 		Sys:   &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC, PidFD: &pidfd},
