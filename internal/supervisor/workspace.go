@@ -19,6 +19,9 @@ import (
 // and its person seldom have the same plan.
 const maxSpares = 3
 
+// burstGap is about the time for a short command and the building of a spare.
+const burstGap = 15 * time.Millisecond
+
 // A workspace is what the sessions of one project and profile share.
 type workspace struct {
 	supervisor *supervisor
@@ -39,10 +42,11 @@ type workspace struct {
 
 	closing sync.Once
 
-	mu       sync.Mutex
-	closed   bool
-	spares   []*box            // the oldest first
-	overlays map[string]string // by cache name; "" for one that failed
+	mu        sync.Mutex
+	closed    bool
+	lastTaken time.Time
+	spares    []*box            // the oldest first
+	overlays  map[string]string // by cache name; "" for one that failed
 }
 
 type workspaceKey struct {
@@ -101,9 +105,10 @@ func (w *workspace) take(plan sandbox.Plan, limits cgroup.Limits) (b *box, busy 
 		b = w.spares[i]
 		w.spares = slices.Delete(w.spares, i, i+1)
 	}
+	busy, w.lastTaken = time.Since(w.lastTaken) < burstGap, time.Now()
 	w.mu.Unlock()
 	if b != nil {
-		busy = !b.isBuilt()
+		busy = busy || !b.isBuilt()
 		if <-b.built; b.err == nil {
 			return b, busy
 		}
