@@ -98,9 +98,12 @@ func publicURL(text string) *url.URL {
 }
 
 // readUnchecked reads the files that match a pattern, to learn a tool's built-in
-// registry. That is only ever offered to the user.
+// registry. That is only ever offered to the user, so only a survey needs it.
 func (b *builder) readUnchecked(pattern string) iter.Seq2[string, []byte] {
 	return func(yield func(string, []byte) bool) {
+		if !b.request.Survey {
+			return
+		}
 		paths, _ := filepath.Glob(pattern)
 		for _, path := range paths {
 			if data := b.unchecked().readSettingsFile(path); data != nil && !yield(path, data) {

@@ -39,7 +39,7 @@ func furnish(t *testing.T, files map[string]string, environ ...string) furnished
 		environ[i] = strings.ReplaceAll(environ[i], "~", home)
 	}
 	host := Host{Home: home, ConfigFile: home + "/.config/opencode-pty/config.toml", StateDir: home + "/.local/state/opencode-pty"}
-	p, err := NewResolver(host).Resolve(Request{Dir: home + "/app", Environ: environ})
+	p, err := NewResolver(host).Resolve(Request{Dir: home + "/app", Environ: environ, Survey: true})
 	if err != nil {
 		t.Fatal(err)
 	}

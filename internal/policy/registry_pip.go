@@ -56,7 +56,7 @@ func (b *builder) sharePipSettings() {
 		}
 	}
 	b.putInHome(".pip/pip.conf", []byte(config.String()))
-	if cmp.Or(settings["global.index-url"], settings["install.index-url"], b.getenv("PIP_INDEX_URL")) == "" {
+	if b.request.Survey && cmp.Or(settings["global.index-url"], settings["install.index-url"], b.getenv("PIP_INDEX_URL")) == "" {
 		b.addPipDefault()
 	}
 }

@@ -31,6 +31,8 @@ type Request struct {
 	Environ []string
 	// AgentDirs are where agents are at work, which read settings from there upwards.
 	AgentDirs []string
+	// Survey asks for the tools' built-in registries too, which take long to find.
+	Survey bool
 }
 
 func (r Request) key() (string, error) {
@@ -73,6 +75,9 @@ func (r *Resolver) Resolve(request Request) (*Policy, error) {
 	}
 	system, p := r.system, r.remembered[key]
 	r.mu.Unlock()
+	if request.Survey {
+		return resolve(r.host, system, request)
+	}
 	if p != nil && p.system == system && p.probe.holds() {
 		return p, nil
 	}

@@ -48,7 +48,11 @@ func locate(dir *os.File) (p place, err error) {
 }
 
 func (s *supervisor) resolve(dir place, flags api.Flags, environ []string) (*policy.Policy, error) {
-	return s.resolver.Resolve(policy.Request{Dir: dir.path, ReadOnlyDir: dir.readOnlyDir, Flags: flags, Environ: environ, AgentDirs: s.hosts.dirs()})
+	return s.resolver.Resolve(s.requestAt(dir, flags, environ))
+}
+
+func (s *supervisor) requestAt(dir place, flags api.Flags, environ []string) policy.Request {
+	return policy.Request{Dir: dir.path, ReadOnlyDir: dir.readOnlyDir, Flags: flags, Environ: environ, AgentDirs: s.hosts.dirs()}
 }
 
 func (c *client) directory() (place, error) {

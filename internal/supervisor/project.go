@@ -73,7 +73,9 @@ func (s *supervisor) denials(dir place, at api.Place) ([]api.Denial, error) {
 }
 
 func (s *supervisor) describePolicy(dir place, launch api.Launch) (api.Policy, error) {
-	p, err := s.resolve(dir, launch.Flags, launch.Environ)
+	request := s.requestAt(dir, launch.Flags, launch.Environ)
+	request.Survey = true
+	p, err := s.resolver.Resolve(request)
 	if err != nil {
 		return api.Policy{}, err
 	}
