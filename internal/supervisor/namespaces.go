@@ -41,8 +41,7 @@ func (n namespaces) close() {
 	}
 }
 
-// A standby holds namespaces that no project has used, for the next new one. It
-// does so only while there is a workspace.
+// A standby holds namespaces that no project has used, for the next new one.
 type standby struct {
 	mu    sync.Mutex
 	ready *namespaces
@@ -65,7 +64,7 @@ func (st *standby) take(s *supervisor) (namespaces, error) {
 func (st *standby) refill(s *supervisor) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if st.ready != nil || s.ctx.Err() != nil || s.workspaces.count() == 0 {
+	if st.ready != nil || s.ctx.Err() != nil {
 		return
 	}
 	if n, err := s.newNamespaces(); err == nil {

@@ -105,6 +105,7 @@ func (n *session) run() {
 	settle := sync.OnceFunc(func() {
 		s.log.Info("start", attrs...)
 		n.refill()
+		s.background.Go(func() { s.standby.refill(s) })
 	})
 	defer time.AfterFunc(n.settleDelay(), settle).Stop()
 	var drained sync.WaitGroup

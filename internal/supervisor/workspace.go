@@ -134,10 +134,7 @@ func (w *workspace) refill(plan sandbox.Plan, limits cgroup.Limits, want int) {
 	for range want {
 		b := newBox(plan)
 		w.spares = append(w.spares, b)
-		w.supervisor.background.Go(func() {
-			b.build(w, limits)
-			w.supervisor.standby.refill(w.supervisor)
-		})
+		w.supervisor.background.Go(func() { b.build(w, limits) })
 	}
 	for ; len(w.spares) > maxSpares; w.spares = slices.Delete(w.spares, 0, 1) {
 		w.discard(w.spares[0])
@@ -174,8 +171,5 @@ func (w *workspace) close() {
 			w.storage.Close()
 		}
 		_ = w.project.Close()
-		if w.supervisor.workspaces.count() == 0 {
-			w.supervisor.standby.close()
-		}
 	})
 }

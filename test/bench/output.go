@@ -33,6 +33,9 @@ func rate(size int, t trial) block {
 }
 
 func ptyOutput(w *world) ([]row, error) {
+	if err := need("script"); err != nil {
+		return nil, err
+	}
 	size, err := w.writeLog()
 	if err != nil {
 		return nil, err
@@ -64,15 +67,36 @@ func ptyOutput(w *world) ([]row, error) {
 		return millisecondsSince(start), err
 	}
 	m, err := w.interleave(7, rate(size, onTerminal("cat", "log")),
-		rate(size, onTerminal(w.opty("run", "--", "cat", "log")...)), rate(size, onSocket), rate(size, inBackground))
+		rate(size, onTerminal(w.opty("run", "--", "cat", "log")...)), rate(size, w.watched), rate(size, onSocket), rate(size, inBackground),
+		rate(size, onTerminal("script", "-qc", "cat log", "/dev/null")))
 	if err != nil {
 		return nil, err
 	}
 	var rows []row
-	for i, how := range []string{"through `opty run` to a terminal", "to a client on the socket", "in the background"} {
+	for i, how := range []string{"through `opty run` to a terminal", "while `opty attach` watches", "to a client on the socket", "in the background"} {
 		rows = append(rows, row{measure: "PTY output " + how, unit: "MB/s", figure: m[i+1], against: "read loop", baseline: m[0], atLeast: 0.85})
 	}
-	return rows, nil
+	return append(rows, row{measure: "for scale: PTY output through `script` to a terminal", unit: "MB/s", figure: m[5], against: "read loop", baseline: m[0], peer: true}), nil
+}
+
+// watched checks no size: a watcher that falls behind skips ahead.
+func (w *world) watched() (float64, error) {
+	id, err := w.output(w.opty("start", "--", "sh", "-c", "printf "+prompt+"; read line; exec cat log")...)
+	if err != nil {
+		return 0, err
+	}
+	cmd := w.command(w.opty("attach", id)...)
+	master, err := startOnTerminal(cmd)
+	if err != nil {
+		return 0, err
+	}
+	defer master.Close()
+	err = expect(master, prompt)
+	start := time.Now()
+	_, _ = master.WriteString("\n")
+	_ = drain(master, 0)
+	err = errors.Join(err, cmd.Wait())
+	return millisecondsSince(start), err
 }
 
 func pipeOutput(w *world) ([]row, error) {
@@ -82,7 +106,7 @@ func pipeOutput(w *world) ([]row, error) {
 		return nil, err
 	}
 	size *= copies
-	piped := func(argv ...string) trial {
+	piped := func(merged bool, argv ...string) trial {
 		return func() (float64, error) {
 			reader, writer, err := os.Pipe()
 			if err != nil {
@@ -90,7 +114,9 @@ func pipeOutput(w *world) ([]row, error) {
 			}
 			defer reader.Close()
 			cmd, start := w.command(append(argv, slices.Repeat([]string{"log"}, copies)...)...), time.Now()
-			cmd.Stdout = writer
+			if cmd.Stdout = writer; merged {
+				cmd.Stderr = writer
+			}
 			if err := errors.Join(cmd.Start(), writer.Close()); err != nil {
 				return 0, err
 			}
@@ -98,11 +124,16 @@ func pipeOutput(w *world) ([]row, error) {
 			return millisecondsSince(start), err
 		}
 	}
-	m, err := w.interleave(9, rate(size, piped(w.opty("run", "--", "cat")...)), rate(size, piped("sh", "-c", `cat "$@" | cat`, "sh")))
+	inside := w.opty("run", "--", "cat")
+	m, err := w.interleave(9, rate(size, piped(false, "sh", "-c", `cat "$@" | cat`, "sh")), rate(size, piped(false, inside...)), rate(size, piped(true, inside...)))
 	if err != nil {
 		return nil, err
 	}
-	return []row{{measure: "pipe output", unit: "MB/s", figure: m[0], against: "one more `cat`", baseline: m[1], atLeast: 0.7}}, nil
+	var rows []row
+	for i, how := range []string{"", ", with `2>&1`"} {
+		rows = append(rows, row{measure: "pipe output" + how, unit: "MB/s", figure: m[i+1], against: "one more `cat`", baseline: m[0], atLeast: 0.7})
+	}
+	return rows, nil
 }
 
 func startOnTerminal(cmd *exec.Cmd) (*os.File, error) {

@@ -82,5 +82,5 @@ func machine() string {
 		}
 	}
 	release, _ := os.ReadFile("/proc/sys/kernel/osrelease")
-	return fmt.Sprintf("%d CPUs (%s), Linux %s, %s.", runtime.NumCPU(), model, strings.TrimSpace(string(release)), runtime.Version())
+	return fmt.Sprintf("%d CPUs (%s), Linux %s, %s, as uid %d.", runtime.NumCPU(), model, strings.TrimSpace(string(release)), runtime.Version(), os.Geteuid())
 }

@@ -70,6 +70,9 @@ func inWorld(ctx context.Context, o options, measure func(*world) ([]row, error)
 	if _, err := w.output(w.opty("run", "--", noOp)...); err != nil {
 		return nil, err
 	}
+	if err := w.stderr.Truncate(0); err != nil {
+		return nil, err
+	}
 	return measure(w)
 }
 

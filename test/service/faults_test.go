@@ -44,9 +44,9 @@ func TestDeadWorkspaceIsReplaced(t *testing.T) {
 		job := e.Spawn(e.Command("opty", "run", "--", "sh", "-c", "echo kept >~/file; echo up; exec sleep 1000"))
 		job.Line()
 		for range 2 { // with a session in it, and idle
-			workspace := hold(t, children(s.Process.Pid)...)
-			harness.Equal(t, len(workspace), 1)
-			workspace.kill(t)
+			workspaces := hold(t, children(s.Process.Pid)...) // the one that stands by too
+			harness.Equal(t, len(workspaces) > 0, true)
+			workspaces.kill(t)
 			harness.Equal(t, e.Inside("cat ~/file").OK().Stdout, "kept\n")
 		}
 		harness.Contains(t, job.Finish().Exits(125).Stderr, "killed from outside")
@@ -58,7 +58,7 @@ func TestDeadSpareIsReplaced(t *testing.T) {
 		s := e.Supervise()
 		job := e.Spawn(e.Command("opty", "run", "--", "sh", "-c", "echo up; cat"))
 		job.Line()
-		workspace := children(s.Process.Pid)[0]
+		workspace := slices.DeleteFunc(children(s.Process.Pid), func(pid int) bool { return !runs(pid, "cat") })[0]
 		for range 3 {
 			var spares processes
 			for len(spares) == 0 { // nothing announces a spare
@@ -124,9 +124,15 @@ func TestOutOfPIDs(t *testing.T) {
 	for range 12 {
 		jobs = append(jobs, e.Spawn(e.Command("opty", "run", "--private", "--", "true")))
 	}
+	served := 0
 	for _, job := range jobs {
-		harness.Contains(t, job.Finish().Exits(125).Stderr, "No more processes", "ulimit -u")
+		if r := job.Finish(); r.Status == 0 {
+			served++
+		} else {
+			harness.Contains(t, r.Exits(125).Stderr, "No more processes", "ulimit -u")
+		}
 	}
+	harness.Equal(t, served <= 1, true) // by a workspace that stood by, from before the limit
 	e.Opty("send", neighbour, `alive\n`).OK()
 	e.Opty("wait", neighbour, "--for", "alive").OK()
 	limit(strings.TrimSpace(e.Outside("prlimit --nproc --noheadings --output SOFT").OK().Stdout))

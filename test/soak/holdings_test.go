@@ -33,7 +33,8 @@ func (r *rig) holdings() holdings {
 	}
 }
 
-// A baseline is the state of a supervisor that has no workspace.
+// A baseline is the state of a supervisor that has no workspace but the one that
+// stands by.
 type baseline struct {
 	holdings
 	memory int64
@@ -50,7 +51,7 @@ func (r *rig) baseline() baseline {
 	eventually(r.T, func() error {
 		r.clean()
 		now := r.holdings()
-		if equal++; now != last || now.Processes > 1 {
+		if equal++; now != last || now.Processes != 2 {
 			equal = 0
 		}
 		if last = now; equal < 3 {
@@ -58,6 +59,9 @@ func (r *rig) baseline() baseline {
 		}
 		return nil
 	})
+	if last.Cgroups == 0 {
+		r.T.Log("there is no cgroup to work in here, so none is counted")
+	}
 	return baseline{last, r.memory()}
 }
 
