@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"sync"
+	"time"
 
 	"opencode-pty-supervisor/internal/network"
 	"opencode-pty-supervisor/sandbox"
@@ -59,6 +60,24 @@ func (st *standby) take(s *supervisor) (namespaces, error) {
 		n.close()
 	}
 	return s.newNamespaces()
+}
+
+// keep also makes it anew now and then. Where the host's mounts are private, it
+// would otherwise hold on to a disk that has been unmounted.
+func (st *standby) keep(s *supervisor) {
+	defer st.close()
+	for epoch := s.mounts.Epoch(); ; {
+		st.refill(s)
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-time.After(workspaceIdleTimeout):
+		}
+		if now := s.mounts.Epoch(); now != epoch {
+			epoch = now
+			st.close()
+		}
+	}
 }
 
 func (st *standby) refill(s *supervisor) {

@@ -151,7 +151,7 @@ func (s *supervisor) cgroupConfig(account *account) cgroup.Config {
 func (s *supervisor) serve(l *listener) error {
 	s.log.Info("listening", "socket", s.Socket, "version", version.Version, "unenforced", s.limits.unenforced())
 	s.background.Go(s.state.Sweep)
-	s.background.Go(func() { s.standby.refill(s) })
+	s.background.Go(func() { s.standby.keep(s) })
 	if s.OnDemand {
 		s.background.Go(s.quitWhenIdle)
 		// Without its socket, nobody could ever reach it again.
@@ -170,7 +170,6 @@ func (s *supervisor) serve(l *listener) error {
 	s.sessions.stopAll()
 	s.clients.dismiss()
 	s.workspaces.closeAll()
-	s.standby.close()
 	s.background.Wait()
 	s.log.Info("stopped")
 	return err
