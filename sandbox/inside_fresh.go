@@ -41,14 +41,18 @@ func mountFresh(m Mount, guards []Guard) error {
 }
 
 // guardProc goes by path, since nobody else can reach the tree yet. While that is
-// read-only, freezing takes one system call instead of seven, and root needs fifty.
+// read-only, a guard takes one system call instead of seven, and root needs fifty.
 func guardProc(tree int, guards []Guard) error {
 	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
 		return err
 	}
 	others := guards[:0]
 	for _, g := range guards {
-		if g.Kind != GuardFreeze || unix.Mount(g.Path, g.Path, "", unix.MS_BIND|unix.MS_REC, "") != nil {
+		source := g.Path
+		if g.Kind == GuardHide {
+			source = emptyFile
+		}
+		if g.Kind != GuardFreeze && g.Kind != GuardHide || unix.Mount(source, g.Path, "", unix.MS_BIND|unix.MS_REC, "") != nil {
 			others = append(others, g)
 		}
 	}

@@ -13,7 +13,8 @@ const (
 )
 
 // symptoms are EROFS and EBUSY, in the words of C libraries, Go and Node.
-var symptoms = [][]byte{[]byte("-only file system"), []byte("resource busy"), []byte("Resource busy")}
+// The search is for their ends, which begin with a rarer byte and so are found faster.
+var symptoms = []struct{ start, end []byte }{{nil, []byte("-only file system")}, {[]byte("esource "), []byte("busy")}}
 
 // A Scanner is ready to use as it is.
 type Scanner struct {
@@ -35,14 +36,18 @@ func (s *Scanner) Scan(output []byte) {
 
 func (s *Scanner) search(text []byte) {
 	for _, symptom := range symptoms {
-		for rest := text; len(s.lines) < maxLines; {
-			at := bytes.Index(rest, symptom)
+		for from := 0; len(s.lines) < maxLines; {
+			at := bytes.Index(text[from:], symptom.end)
 			if at < 0 {
 				break
 			}
-			start := max(bytes.LastIndexByte(rest[:at], '\n')+1, at-maxLineSize)
-			line, after, _ := bytes.Cut(rest[start:], []byte("\n"))
-			s.lines, rest = append(s.lines, strings.TrimSpace(string(line[:min(len(line), 2*maxLineSize)]))), after
+			if at += from; !bytes.HasSuffix(text[:at], symptom.start) {
+				from = at + 1
+				continue
+			}
+			start := max(bytes.LastIndexByte(text[:at], '\n')+1, at-maxLineSize)
+			line, _, _ := bytes.Cut(text[start:], []byte("\n"))
+			s.lines, from = append(s.lines, strings.TrimSpace(string(line[:min(len(line), 2*maxLineSize)]))), start+len(line)
 		}
 	}
 }
