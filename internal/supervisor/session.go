@@ -19,8 +19,10 @@ import (
 
 const (
 	stopTimeout = 15 * time.Second
-	// refillDelay keeps the next spare from taking the processor from a short command.
-	refillDelay = 10 * time.Millisecond
+	// settleDelay keeps chores from taking the processor from a short command, and
+	// refillDelay the next spare from one that a client is waiting for.
+	settleDelay = 10 * time.Millisecond
+	refillDelay = time.Second
 	maxNotices  = 32
 )
 
@@ -102,12 +104,9 @@ func (n *session) run() {
 	growStack()
 	s := n.workspace.supervisor
 	attrs := append([]any{"id", n.id}, n.client.logAttrs()...)
-	settle := sync.OnceFunc(func() {
-		s.log.Info("start", attrs...)
-		n.refill()
-		s.background.Go(func() { s.standby.refill(s) })
-	})
-	defer time.AfterFunc(n.settleDelay(), settle).Stop()
+	logStart, refill := sync.OnceFunc(func() { s.log.Info("start", attrs...) }), sync.OnceFunc(n.refill)
+	defer time.AfterFunc(settleDelay, logStart).Stop()
+	defer time.AfterFunc(n.untilRefill(), refill).Stop()
 	var drained sync.WaitGroup
 	if !n.held {
 		drained.Go(func() { n.console.Pump(nil) })
@@ -130,9 +129,10 @@ func (n *session) run() {
 	// The rest is off the client's path, and must not take the processor from it.
 	select {
 	case <-n.client.closed:
-	case <-time.After(refillDelay):
+	case <-time.After(settleDelay):
 	}
-	settle()
+	refill()
+	logStart()
 	n.logExit(attrs)
 	n.workspace.discard(n.box)
 	s.resolver.Refresh(false)
@@ -198,12 +198,15 @@ func (n *session) end(cause wire.Result) {
 // after needs the lock.
 func (n *session) after(d time.Duration, f func()) { n.timers = append(n.timers, time.AfterFunc(d, f)) }
 
-// settleDelay is none in a burst, when the next request is about to need a spare.
-func (n *session) settleDelay() time.Duration {
-	if n.busy {
+// untilRefill is no time in a burst, when the next request is about to need a spare.
+func (n *session) untilRefill() time.Duration {
+	switch {
+	case n.busy:
 		return 0
+	case n.held:
+		return refillDelay
 	}
-	return refillDelay
+	return settleDelay
 }
 
 func (n *session) refill() {
@@ -212,6 +215,8 @@ func (n *session) refill() {
 		want = 2
 	}
 	n.workspace.refill(n.box.plan, limitsOf(n.protections), want)
+	s := n.workspace.supervisor
+	s.background.Go(func() { s.standby.refill(s) })
 }
 
 // notify keeps a sentence for the user, and logs it at once.
