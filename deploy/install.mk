@@ -37,10 +37,11 @@ install: $(if $(shell command -v go),stage)
 	umask 022 && for f in $(UNITS); do $(RELOCATE) deploy/$$f >'$(ROOT)/lib/systemd/'$$f || exit; done
 	umask 022 && for f in $(EXAMPLES); do $(RELOCATE) deploy/$$f >'$(ROOT)/share/opencode-pty/'$${f##*/} || exit; done
 	chmod 755 '$(ROOT)/share/opencode-pty/runit.run'
+	install -m 644 LICENSE '$(ROOT)/share/opencode-pty/'
 
 uninstall:
 	rm -f '$(ROOT)/bin/opty' '$(ROOT)/bin/opencode-pty-supervisor' '$(ROOT)/share/man/man1/opty.1' '$(ROOT)'/share/man/man1/opty-*.1
-	for f in $(HELPERS:%=libexec/%) $(COMPLETIONS:%=share/%) $(addprefix share/opencode-pty/,$(notdir $(EXAMPLES))) \
+	for f in $(HELPERS:%=libexec/%) $(COMPLETIONS:%=share/%) $(addprefix share/opencode-pty/,LICENSE $(notdir $(EXAMPLES))) \
 		$(addprefix lib/systemd/,$(UNITS) system/opencode-pty.slice user/opencode-pty.slice); do rm -f '$(ROOT)/'$$f || exit; done
 	test ! -d '$(ROOT)/share/opencode-pty' || rmdir --ignore-fail-on-non-empty '$(ROOT)/share/opencode-pty'
 

@@ -6,6 +6,7 @@ platform: linux
 version: ${PACKAGE_VERSION}
 version_schema: none
 section: devel
+license: MIT
 maintainer: The opty project <opty@example.com>
 description: |
   Contained, bounded terminals for a coding agent's commands

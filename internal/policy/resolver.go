@@ -47,10 +47,11 @@ func (r Request) key() (string, error) {
 type Resolver struct {
 	host Host
 
-	mu               sync.Mutex
-	system           *system
-	scanned, checked time.Time
-	remembered       map[string]*Policy
+	mu     sync.Mutex
+	system *system
+	// When the system was last scanned, and checked by Refresh and by a request.
+	scanned, checked, rechecked time.Time
+	remembered                  map[string]*Policy
 }
 
 // NewResolver returns a resolver for the host's user.
@@ -94,14 +95,15 @@ func (r *Resolver) Resolve(request Request) (*Policy, error) {
 	return p, nil
 }
 
-// recheck is the part of Refresh that is quick enough for a request's path.
+// recheck is the part of Refresh that is quick enough for a request's path. It
+// cannot rely on a Refresh, which may still be under way.
 func (r *Resolver) recheck() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.system == nil || time.Since(r.checked) <= recheckSystem {
+	if r.system == nil || time.Since(r.rechecked) <= recheckSystem {
 		return
 	}
-	if r.checked = time.Now(); !r.system.probe.holds() {
+	if r.rechecked = time.Now(); !r.system.probe.holds() {
 		r.system = nil
 	}
 }

@@ -80,7 +80,7 @@ func (l *limiter) protections(p *policy.Policy) (wire.Protections, error) {
 	enforced := func(c cgroup.Controller, set, asked bool) bool {
 		err := l.check(c)
 		if err != nil && asked {
-			refusal = cmp.Or(refusal, fmt.Errorf("the %s limit that you asked for cannot be enforced: %w", c, err))
+			refusal = cmp.Or(refusal, fmt.Errorf("the %s limit that you asked for, by a flag or in config.toml, cannot be enforced: %w", c, err))
 		} else if err != nil && set {
 			in.Unenforced = append(in.Unenforced, string(c))
 		}

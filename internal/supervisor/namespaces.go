@@ -53,7 +53,7 @@ func (st *standby) take(s *supervisor) (namespaces, error) {
 	n := st.ready
 	st.ready = nil
 	st.mu.Unlock()
-	if n != nil && !n.isDead() {
+	if n != nil && !n.isDead() && n.bornIn == s.mounts.Epoch() {
 		return *n, nil
 	}
 	if n != nil {

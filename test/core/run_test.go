@@ -128,7 +128,8 @@ func TestSystemSecretsAreHidden(t *testing.T) {
 	e := h.New(t)
 	// In a mount namespace of the test's own, with canaries in place of a corner of /etc.
 	const script = `mount -t tmpfs tmpfs /etc/default && cd /etc/default && echo open > public && (umask 077; echo secret > key) && cat key && cd - >/dev/null &&
-		opty run cat /etc/default/public /etc/default/key; opty shutdown`
+		opty run cat /etc/default/public /etc/default/key && cp -p /etc/default/key /etc/default/late &&
+		opty run --private sleep 1.1 && opty run --private cat /etc/default/late; opty shutdown` // a second is what the docs promise
 	h.Equal(t, e.Exec(e.Command("unshare", "--mount", "sh", "-c", script)).OK().Stdout, "secret\nopen\n")
 }
 
@@ -150,6 +151,16 @@ func TestANewMountIsSeen(t *testing.T) {
 			opty run cat data/file; opty shutdown`
 		h.Equal(t, e.Exec(e.Command("unshare", "--mount", "--propagation", "private", "sh", "-c", script)).OK().Stdout, "mounted\n")
 	}
+}
+
+func TestANewProjectSeesAMountOverACache(t *testing.T) {
+	t.Parallel()
+	h.NeedRoot(t)
+	e := h.New(t)
+	e.Write("~/.m2/repository/covered", "")
+	const script = `opty policy >/dev/null && mount -t tmpfs tmpfs ~/.m2/repository && touch ~/.m2/repository/mounted &&
+		opty run ls ~/.m2/repository; opty shutdown`
+	h.Equal(t, e.Exec(e.Command("unshare", "--mount", "--propagation", "private", "sh", "-c", script)).OK().Stdout, "mounted\n")
 }
 
 func TestASocketInTheProjectStays(t *testing.T) {

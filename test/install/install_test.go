@@ -106,7 +106,7 @@ func TestPackages(t *testing.T) {
 	})
 	t.Run("rpm", func(t *testing.T) {
 		files := run(t, dist, "rpm", "--dbpath", scratch(t), "--query", "--list", "--package", find(t, "*.rpm"))
-		harness.Contains(t, files, "/usr/bin/opty\n", "/usr/libexec/opencode-pty-launcher\n", "/usr/share/man/man1/opty.1\n")
+		harness.Contains(t, files, "/usr/bin/opty\n", "/usr/libexec/opencode-pty-launcher\n", "/usr/share/man/man1/opty.1\n", "/LICENSE\n")
 		harness.Lacks(t, files, "/usr/bin\n", "/usr/libexec\n")
 	})
 }
