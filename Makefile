@@ -6,7 +6,7 @@ FUZZTIME ?= 2m
 # user can read, wherever the checkout is.
 WITH_BIN = OPTY_TEST_BIN=$$(mktemp -d) && export OPTY_TEST_BIN && trap 'rm -rf "$$OPTY_TEST_BIN"' EXIT && \
 	cp bin/* "$$OPTY_TEST_BIN" && chmod -R a+rX "$$OPTY_TEST_BIN" &&
-UNITS = $$(go list ./... | grep -v /test/)
+PACKAGES = $$(go list ./... | grep -v /test/)
 
 .PHONY: build run test test-go test-race lint lint-go generate bench soak fuzz clean
 
@@ -28,7 +28,7 @@ test-go: build
 
 # The supervisor and opty too are built with the race detector, which needs a C compiler.
 test-race: build
-	go test -race $(UNITS)
+	go test -race $(PACKAGES)
 	@$(WITH_BIN) go build -race -o "$$OPTY_TEST_BIN" ./cmd/opencode-pty-supervisor ./cmd/opty && \
 	go test -count=1 ./test/soak ./test/mcp ./test/core ./test/project
 
@@ -49,7 +49,7 @@ soak: build
 	@$(WITH_BIN) OPTY_SOAK=full go test -count=1 -timeout 30m -v ./test/soak
 
 fuzz:
-	@set -e; for package in $(UNITS); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+	@set -e; for package in $(PACKAGES); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 		echo "$$package $$target"; go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package | tail -n 3 | tee /dev/stderr | grep -q '^ok'; \
 	done; done
 
