@@ -44,6 +44,8 @@ func (n namespaces) close() {
 
 // A standby holds namespaces that no project has used, for the next new one.
 type standby struct {
+	wanted chan struct{}
+
 	mu    sync.Mutex
 	ready *namespaces
 }
@@ -62,38 +64,48 @@ func (st *standby) take(s *supervisor) (namespaces, error) {
 	return s.newNamespaces()
 }
 
-// keep also makes it anew now and then. Where the host's mounts are private, it
-// would otherwise hold on to a disk that has been unmounted.
+// want asks for a refill, now that a request's path is clear.
+func (st *standby) want() {
+	select {
+	case st.wanted <- struct{}{}:
+	default:
+	}
+}
+
+// keep refills until the shutdown. It also starts anew now and then: where the host's
+// mounts are private, the namespaces would hold on to a disk that has been unmounted.
 func (st *standby) keep(s *supervisor) {
 	defer st.close()
-	for epoch := s.mounts.Epoch(); ; {
-		st.refill(s)
+	for epoch, review := s.mounts.Epoch(), time.Tick(workspaceIdleTimeout); s.ctx.Err() == nil; {
 		select {
-		case <-s.ctx.Done():
-			return
-		case <-time.After(workspaceIdleTimeout):
-		}
-		if now := s.mounts.Epoch(); now != epoch {
-			epoch = now
+		case <-st.refill(s):
 			st.close()
+		case <-review:
+			if now := s.mounts.Epoch(); now != epoch {
+				epoch = now
+				st.close()
+			}
+		case <-st.wanted:
+		case <-s.ctx.Done():
 		}
 	}
 }
 
-func (st *standby) refill(s *supervisor) {
+// refill returns a channel that is closed if the namespaces die.
+func (st *standby) refill(s *supervisor) <-chan struct{} {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if st.ready != nil || s.ctx.Err() != nil {
-		return
-	}
-	if n, err := s.newNamespaces(); err == nil {
+	if st.ready == nil {
+		n, err := s.newNamespaces()
+		if err != nil {
+			n.close()
+			return nil // the request that needs them will hear why
+		}
 		st.ready = &n
-	} else {
-		n.close() // the request that needs them will hear why
 	}
+	return st.ready.sandbox.Done()
 }
 
-// close waits for a refill that is under way.
 func (st *standby) close() {
 	st.mu.Lock()
 	defer st.mu.Unlock()

@@ -215,8 +215,7 @@ func (n *session) refill() {
 		want = 2
 	}
 	n.workspace.refill(n.box.plan, limitsOf(n.protections), want)
-	s := n.workspace.supervisor
-	s.background.Go(func() { s.standby.refill(s) })
+	n.workspace.supervisor.standby.want()
 }
 
 // notify keeps a sentence for the user, and logs it at once.

@@ -84,7 +84,7 @@ type supervisor struct {
 // Run serves until ctx ends or a client asks for a shutdown. It then stops every
 // session, sends their exits, and leaves nothing behind.
 func Run(ctx context.Context, config Config) error {
-	s := &supervisor{Config: config}
+	s := &supervisor{Config: config, standby: standby{wanted: make(chan struct{}, 1)}}
 	s.ctx, s.quit = context.WithCancel(ctx)
 	defer s.quit()
 

@@ -60,6 +60,7 @@ func NewAs(t testing.TB, uid int) *Env {
 	Must(t, err)
 	e := &Env{T: t, UID: uid, Dir: dir, Home: dir + "/home", Project: dir + "/home/code/app", Socket: dir + "/run/supervisor.sock"}
 	e.Vars = []string{"HOME=" + e.Home, "OPTY_SOCKET=" + e.Socket, "PATH=" + Bin + ":/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8", "TERM=xterm-256color"}
+	e.Vars = append(e.Vars, "GORACE=atexit_sleep_ms=0") // or each program that looks for races lingers a second
 	Must(t, os.MkdirAll(e.Project, 0o755))
 	Must(t, os.Mkdir(dir+"/run", 0o700))
 	e.Own(dir)

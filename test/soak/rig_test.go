@@ -60,7 +60,7 @@ func newRig(t *testing.T, flags ...string) *rig {
 // supervise does without Env.Command, whose time limit is too short for the long form.
 func (r *rig) supervise() {
 	cmd := exec.Command(harness.Bin+"/opencode-pty-supervisor", append([]string{"--socket", r.Socket}, r.flags...)...)
-	cmd.Env, cmd.Dir = append(slices.Clip(r.Vars), "GORACE=atexit_sleep_ms=0"), "/"
+	cmd.Env, cmd.Dir = r.Vars, "/"
 	// No clean-up runs when `go test` times out.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGTERM}
 	info, err := buildinfo.ReadFile(cmd.Path)
