@@ -1,6 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 GOBUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X opencode-pty-supervisor/internal/version.Version=$(VERSION)'
 FUZZTIME ?= 2m
+RACE_LANES ?= soak mcp core project
 
 # Runs a command with $OPTY_TEST_BIN naming a copy of the binaries that every
 # user can read, wherever the checkout is.
@@ -8,7 +9,7 @@ WITH_BIN = OPTY_TEST_BIN=$$(mktemp -d) && export OPTY_TEST_BIN && trap 'rm -rf "
 	cp bin/* "$$OPTY_TEST_BIN" && chmod -R a+rX "$$OPTY_TEST_BIN" &&
 PACKAGES = $$(go list ./... | grep -v /test/)
 
-.PHONY: build run test test-go test-race lint lint-go generate bench soak fuzz clean
+.PHONY: build run test test-go test-race test-race-lanes lint lint-go generate bench soak fuzz clean
 
 build:
 	$(GOBUILD) -o bin/ ./cmd/...
@@ -26,11 +27,13 @@ test-go: build
 	go test -count=1 -timeout 8m $$(go list ./... | grep -v /test/guest) && go test -count=1 -timeout 12m ./test/guest/... && \
 	if [ -s "$$OPTY_TEST_SKIPS" ]; then echo Skipped:; sort -u "$$OPTY_TEST_SKIPS"; fi
 
-# The supervisor and opty too are built with the race detector, which needs a C compiler.
-test-race: build
+test-race: test-race-lanes
 	go test -race $(PACKAGES)
+
+# The supervisor and opty are built with the race detector, which needs a C compiler.
+test-race-lanes: build
 	@$(WITH_BIN) go build -race -o "$$OPTY_TEST_BIN" ./cmd/opencode-pty-supervisor ./cmd/opty && \
-	go test -count=1 ./test/soak ./test/mcp ./test/core ./test/project
+	go test -count=1 $(RACE_LANES:%=./test/%)
 
 lint: lint-go lint-plugin
 
