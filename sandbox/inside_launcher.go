@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"opencode-pty-supervisor/internal/threads"
 	"opencode-pty-supervisor/seccomp"
 )
 
@@ -47,6 +48,7 @@ func runLauncher(supervisor link) error {
 	if err := confineSelf(filter); err != nil {
 		return err
 	}
+	threads.Reserve(2) // for reap and obey: once the command runs, this process must not fail
 	if err := streams.handOver(supervisor); err != nil {
 		return err
 	}

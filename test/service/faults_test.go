@@ -139,6 +139,26 @@ func TestOutOfPIDs(t *testing.T) {
 	e.Inside("true", "--private").OK()
 }
 
+// TestSessionNeedsNoThreadOnceStarted takes the last PID from a finished spare.
+func TestSessionNeedsNoThreadOnceStarted(t *testing.T) {
+	t.Parallel()
+	harness.NeedRoot(t)
+	harness.Need(t, "prlimit", "util-linux")
+	e := harness.NewAs(t, harness.Ordinary)
+	s := e.Supervise()
+	for range 100 { // nothing announces a spare
+		for _, workspace := range children(s.Process.Pid) {
+			for _, launcher := range children(workspace) {
+				e.Outside(fmt.Sprintf("prlimit --pid %d --nproc=1:", launcher)) // it may be gone
+			}
+		}
+		if e.Inside(`sleep 0.1; awk '/processes/ {print $3}' /proc/1/limits`).OK().Stdout == "1\n" {
+			return
+		}
+	}
+	t.Fatal("no command ran in a spare")
+}
+
 func TestDifferentBuilds(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
