@@ -2,6 +2,7 @@ package service
 
 import (
 	"encoding/json"
+	"regexp"
 	"syscall"
 	"testing"
 
@@ -32,6 +33,19 @@ func TestDoctorAgreesWithWhatSessionsGet(t *testing.T) {
 		}
 		harness.Equal(t, report.Verdict == "bounded", ok["memory"] && ok["pids"] && ok["cpu"])
 		harness.Contains(t, e.Opty("doctor").OK().Stdout, "Verdict: sessions are contained")
+	})
+}
+
+func TestDoctorBlamesCgroupV1OnlyWhereItHoldsAController(t *testing.T) {
+	harness.EachUser(t, func(t *testing.T, e *harness.Env) {
+		// The second column is the controller's v1 hierarchy, or 0.
+		onV1 := regexp.MustCompile(`(?m)^(memory|pids|cpu)\t[1-9]`).MatchString(e.Read("/proc/cgroups"))
+		report := e.Opty("doctor").OK().Stdout
+		if onV1 {
+			harness.Contains(t, report, "systemd.unified_cgroup_hierarchy=1", "cgroup_no_v1=all")
+		} else {
+			harness.Lacks(t, report, "on cgroup v1")
+		}
 	})
 }
 
