@@ -110,16 +110,24 @@ func TestOutOfDescriptors(t *testing.T) {
 	e.Opty("wait", neighbour, "--for", "alive").OK()
 }
 
-func TestOutOfPIDs(t *testing.T) {
-	t.Parallel()
+// limitableUser returns a world that RLIMIT_NPROC binds, as it does not bind root,
+// and a way to set that limit for one of its processes.
+func limitableUser(t *testing.T) (*harness.Env, func(pid int, soft string) harness.Result) {
 	harness.NeedRoot(t)
 	harness.Need(t, "prlimit", "util-linux")
 	e := harness.NewAs(t, harness.Ordinary)
+	return e, func(pid int, soft string) harness.Result {
+		return e.Outside(fmt.Sprintf("prlimit --pid %d --nproc=%s:", pid, soft))
+	}
+}
+
+func TestOutOfPIDs(t *testing.T) {
+	t.Parallel()
+	e, limit := limitableUser(t)
 	s := e.Supervise()
 	neighbour := e.Start("cat")
-	limit := func(soft string) { e.Outside(fmt.Sprintf("prlimit --pid %d --nproc=%s:", s.Process.Pid, soft)).OK() }
 
-	limit("1")
+	limit(s.Process.Pid, "1").OK()
 	var jobs []*harness.Job // at once, so that the supervisor itself wants threads
 	for range 12 {
 		jobs = append(jobs, e.Spawn(e.Command("opty", "run", "--private", "--", "true")))
@@ -135,23 +143,22 @@ func TestOutOfPIDs(t *testing.T) {
 	harness.Equal(t, served <= 1, true) // by a workspace that stood by, from before the limit
 	e.Opty("send", neighbour, `alive\n`).OK()
 	e.Opty("wait", neighbour, "--for", "alive").OK()
-	limit(strings.TrimSpace(e.Outside("prlimit --nproc --noheadings --output SOFT").OK().Stdout))
+	limit(s.Process.Pid, strings.TrimSpace(e.Outside("prlimit --nproc --noheadings --output SOFT").OK().Stdout)).OK()
 	e.Inside("true", "--private").OK()
 }
 
 // TestSessionNeedsNoThreadOnceStarted takes the last PID from a finished spare.
 func TestSessionNeedsNoThreadOnceStarted(t *testing.T) {
 	t.Parallel()
-	harness.NeedRoot(t)
-	harness.Need(t, "prlimit", "util-linux")
-	e := harness.NewAs(t, harness.Ordinary)
+	e, limit := limitableUser(t)
 	s := e.Supervise()
 	for range 100 { // nothing announces a spare
 		for _, workspace := range children(s.Process.Pid) {
 			for _, launcher := range children(workspace) {
-				e.Outside(fmt.Sprintf("prlimit --pid %d --nproc=1:", launcher)) // it may be gone
+				limit(launcher, "1") // it may be gone
 			}
 		}
+		// Only a command that lasts makes its launcher listen for orders, on another thread.
 		if e.Inside(`sleep 0.1; awk '/processes/ {print $3}' /proc/1/limits`).OK().Stdout == "1\n" {
 			return
 		}
