@@ -44,7 +44,7 @@ func (b *box) build(w *workspace, limits cgroup.Limits) {
 		return
 	}
 	cgroupDir := ""
-	if tree := w.supervisor.limits.tree; tree != nil {
+	if tree := w.limits.tree; tree != nil {
 		if b.group, b.err = tree.NewGroup(); b.err != nil {
 			return
 		}
@@ -58,7 +58,7 @@ func (b *box) build(w *workspace, limits cgroup.Limits) {
 		return
 	}
 	// What is replaced before this is caught by the launcher when it starts.
-	b.watched = w.supervisor.watcher.NewSet(b)
+	b.watched = w.watcher.NewSet(b)
 	b.err = b.watched.Add(guardedPaths(b.plan.Guards))
 }
 
@@ -113,7 +113,7 @@ func (b *box) mustHold(err error) {
 // Settled reports what a session may have done while a guard was off.
 func (b *box) Settled(path string, written bool) {
 	s := b.session.Load()
-	if s == nil || s.workspace.supervisor.standIns.Has(path) {
+	if s == nil || s.standIns.Has(path) {
 		return
 	}
 	b.mu.Lock()

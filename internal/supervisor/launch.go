@@ -58,7 +58,7 @@ func (s *supervisor) launch(o order) (*session, []string, error) {
 	}
 	var notices []string
 	for attempt := 1; ; attempt++ {
-		n := &session{order: o}
+		n := &session{order: o, facilities: s.facilities, sessions: &s.sessions, workspaces: &s.workspaces}
 		err := s.tryLaunch(n, &notices)
 		if err == nil {
 			n.begin()
@@ -128,7 +128,7 @@ func (s *supervisor) tryLaunch(n *session, notices *[]string) error {
 		}
 	}
 
-	if n.workspace, err = s.workspaces.acquire(s, n.policy, n.Private); err != nil {
+	if n.workspace, err = s.workspaces.acquire(s.facilities, n.policy, n.Private); err != nil {
 		return err
 	}
 	if n.revoke, err = n.workspace.gateway.Grant(n.policy.Network); err != nil {
@@ -186,9 +186,9 @@ func (n *session) abandon(cause error) {
 		n.refill()
 	}
 	if errors.Is(cause, errOldMounts) {
-		w.supervisor.workspaces.retire(w)
+		n.workspaces.retire(w)
 	} else if w != nil {
-		w.supervisor.workspaces.release(w)
+		n.workspaces.release(w)
 	}
 }
 

@@ -16,7 +16,7 @@ type namespaces struct {
 	bornIn int
 }
 
-func (s *supervisor) newNamespaces() (n namespaces, err error) {
+func (s *facilities) newNamespaces() (n namespaces, err error) {
 	n.bornIn = s.mounts.Epoch()
 	if n.sandbox, err = s.runtime.NewWorkspace(s.host.UID, s.host.GID); err == nil {
 		n.gateway, err = network.NewGateway(n.sandbox.Socket)
@@ -50,7 +50,7 @@ type standby struct {
 	ready *namespaces
 }
 
-func (st *standby) take(s *supervisor) (namespaces, error) {
+func (st *standby) take(s *facilities) (namespaces, error) {
 	st.mu.Lock()
 	n := st.ready
 	st.ready = nil
@@ -74,7 +74,7 @@ func (st *standby) want() {
 
 // keep refills until the shutdown. It also starts anew now and then: where the host's
 // mounts are private, the namespaces would hold on to a disk that has been unmounted.
-func (st *standby) keep(s *supervisor) {
+func (st *standby) keep(s *facilities) {
 	defer st.close()
 	for epoch, review := s.mounts.Epoch(), time.Tick(workspaceIdleTimeout); s.ctx.Err() == nil; {
 		select {
@@ -92,7 +92,7 @@ func (st *standby) keep(s *supervisor) {
 }
 
 // refill returns a channel that is closed if the namespaces die.
-func (st *standby) refill(s *supervisor) <-chan struct{} {
+func (st *standby) refill(s *facilities) <-chan struct{} {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if st.ready == nil {

@@ -49,7 +49,7 @@ func (s *supervisor) publish(dir place, publish api.Publish) (api.None, error) {
 
 // grant lasts as long as the workspace, which it starts if need be.
 func (s *supervisor) grant(p *policy.Policy, grant network.Grant) error {
-	w, err := s.workspaces.acquire(s, p, false)
+	w, err := s.workspaces.acquire(s.facilities, p, false)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ func (n *session) record(outcome sandbox.Outcome, failure error) (wire.Exit, err
 	if n.box.group != nil {
 		usage = n.box.group.Usage()
 	}
-	n.workspace.supervisor.watcher.Flush()
+	n.watcher.Flush()
 	exit := wire.Exit{
 		WallMs:          new(time.Since(n.client.received).Milliseconds()),
 		CPUMs:           inMilliseconds(usage.CPU),
@@ -67,7 +67,7 @@ func classify(status unix.WaitStatus) (result wire.Result, code, value int) {
 
 // warnings are the notices about files that the host may execute.
 func (n *session) warnings() []string {
-	for _, notice := range n.policy.Tripped(n.workspace.supervisor.standIns.Has) {
+	for _, notice := range n.policy.Tripped(n.standIns.Has) {
 		n.notify(notice)
 	}
 	n.mu.Lock()
@@ -137,7 +137,7 @@ func (n *session) obstacles() []string {
 }
 
 func (n *session) logExit(attrs []any) {
-	log, e := n.workspace.supervisor.log, n.exit
+	log, e := n.log, n.exit
 	if n.err != nil {
 		log.Error("exit", append(attrs, "result", "failed", "reason", n.err)...)
 		return

@@ -37,6 +37,9 @@ var errUnstoppable = fmt.Errorf("the session's processes did not end within %v o
 type session struct {
 	// Set by launch, and constant afterwards.
 	order
+	*facilities
+	sessions    *sessions
+	workspaces  *workspaces
 	id          string
 	policy      *policy.Policy
 	protections wire.Protections
@@ -84,8 +87,7 @@ func (n *session) begin() {
 		n.console = console.New(n.stdio.Terminal, cmp.Or(n.Cols, defaultCols), cmp.Or(n.Rows, defaultRows), !n.held)
 	}
 	n.Argv, n.Environ, n.Env = abridge(n.Argv), nil, nil
-	s := n.workspace.supervisor
-	closing := s.sessions.add(n)
+	closing := n.sessions.add(n)
 
 	n.mu.Lock()
 	n.started = true
@@ -97,14 +99,13 @@ func (n *session) begin() {
 	if closing || cause != "" {
 		n.stop()
 	}
-	s.background.Go(n.run)
+	n.background.Go(n.run)
 }
 
 func (n *session) run() {
 	growStack()
-	s := n.workspace.supervisor
 	attrs := append([]any{"id", n.id}, n.client.logAttrs()...)
-	logStart, refill := sync.OnceFunc(func() { s.log.Info("start", attrs...) }), sync.OnceFunc(n.refill)
+	logStart, refill := sync.OnceFunc(func() { n.log.Info("start", attrs...) }), sync.OnceFunc(n.refill)
 	defer time.AfterFunc(settleDelay, logStart).Stop()
 	defer time.AfterFunc(n.untilRefill(), refill).Stop()
 	var drained sync.WaitGroup
@@ -123,8 +124,8 @@ func (n *session) run() {
 	n.exit, n.err = n.record(outcome, err)
 	n.endedAt = time.Now()
 	n.revoke()
-	s.workspaces.release(n.workspace)
-	s.sessions.finish(n)
+	n.workspaces.release(n.workspace)
+	n.sessions.finish(n)
 
 	// The rest is off the client's path, and must not take the processor from it.
 	select {
@@ -135,7 +136,7 @@ func (n *session) run() {
 	logStart()
 	n.logExit(attrs)
 	n.workspace.discard(n.box)
-	s.resolver.Refresh(false)
+	n.resolver.Refresh(false)
 }
 
 // await returns when the last of the session's processes is gone.
@@ -215,7 +216,7 @@ func (n *session) refill() {
 		want = 2
 	}
 	n.workspace.refill(n.box.plan, limitsOf(n.protections), want)
-	n.workspace.supervisor.standby.want()
+	n.standby.want()
 }
 
 // notify keeps a sentence for the user, and logs it at once.
@@ -228,7 +229,7 @@ func (n *session) notify(notice string) {
 	}
 	n.mu.Unlock()
 	if isNew {
-		n.workspace.supervisor.log.Warn("notice", "project", printable.Text(n.policy.Project), "text", notice)
+		n.log.Warn("notice", "project", printable.Text(n.policy.Project), "text", notice)
 	}
 }
 

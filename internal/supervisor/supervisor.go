@@ -55,24 +55,29 @@ type Config struct {
 
 type supervisor struct {
 	Config
+	*facilities
+	gate *peer.Gate
+
+	clients    clients
+	sessions   sessions
+	workspaces workspaces
+	hosts      hosts
+	// launching is shared from resolving a policy until its session is in the table.
+	launching sync.RWMutex
+}
+
+// facilities are what workspaces and sessions are made with. They lead to neither.
+type facilities struct {
 	log      *slog.Logger
 	host     policy.Host
 	state    state.Dir
 	standIns standin.Keeper
-	gate     *peer.Gate
 	resolver *policy.Resolver
 	runtime  *sandbox.Runtime
 	watcher  *watch.Watcher
 	mounts   *watch.Mounts
 	limits   *limiter
-
-	clients    clients
-	sessions   sessions
-	workspaces workspaces
-	standby    standby
-	hosts      hosts
-	// launching is shared from resolving a policy until its session is in the table.
-	launching sync.RWMutex
+	standby  standby
 
 	// ctx ends when the supervisor begins to shut down.
 	ctx  context.Context
@@ -84,7 +89,7 @@ type supervisor struct {
 // Run serves until ctx ends or a client asks for a shutdown. It then stops every
 // session, sends their exits, and leaves nothing behind.
 func Run(ctx context.Context, config Config) error {
-	s := &supervisor{Config: config, standby: standby{wanted: make(chan struct{}, 1)}}
+	s := &supervisor{Config: config, facilities: &facilities{standby: standby{wanted: make(chan struct{}, 1)}}}
 	s.ctx, s.quit = context.WithCancel(ctx)
 	defer s.quit()
 
@@ -151,7 +156,7 @@ func (s *supervisor) cgroupConfig(account *account) cgroup.Config {
 func (s *supervisor) serve(l *listener) error {
 	s.log.Info("listening", "socket", s.Socket, "version", version.Version, "unenforced", s.limits.unenforced())
 	s.background.Go(s.state.Sweep)
-	s.background.Go(func() { s.standby.keep(s) })
+	s.background.Go(func() { s.standby.keep(s.facilities) })
 	if s.OnDemand {
 		s.background.Go(s.quitWhenIdle)
 		// Without its socket, nobody could ever reach it again.

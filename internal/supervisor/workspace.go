@@ -24,9 +24,9 @@ const burstGap = 15 * time.Millisecond
 
 // A workspace is what the sessions of one project and profile share.
 type workspace struct {
-	supervisor *supervisor
-	key        workspaceKey
-	private    bool
+	*facilities
+	key     workspaceKey
+	private bool
 
 	// opened is closed when the fields below are set, or err is.
 	opened  chan struct{}
@@ -57,14 +57,13 @@ type workspaceKey struct {
 func keyOf(p *policy.Policy) workspaceKey { return workspaceKey{p.Project, p.Profile, p.ProjectID} }
 
 func (w *workspace) open() (err error) {
-	s := w.supervisor
 	if w.project, err = os.OpenFile(w.key.project, unix.O_PATH, 0); err != nil {
 		return fmt.Errorf("%w: %w", sandbox.ErrStale, err)
 	}
 	var storageErr error
 	var prepared sync.WaitGroup
-	prepared.Go(func() { w.storage, storageErr = s.state.Open(w.key.project, w.key.profile, w.private) })
-	w.namespaces, err = s.standby.take(s)
+	prepared.Go(func() { w.storage, storageErr = w.state.Open(w.key.project, w.key.profile, w.private) })
+	w.namespaces, err = w.standby.take(w.facilities)
 	prepared.Wait()
 	if err != nil {
 		return err
@@ -93,7 +92,7 @@ func (w *workspace) plan(p *policy.Policy) (plan sandbox.Plan, notices []string)
 		}
 	}
 	plan = p.Plan(policy.Storage{Home: w.storage.Home, Tmp: w.storage.Tmp, VarTmp: w.storage.VarTmp, Caches: w.overlays})
-	plan.Epoch = w.supervisor.mounts.Epoch()
+	plan.Epoch = w.mounts.Epoch()
 	return plan, notices
 }
 
@@ -123,7 +122,7 @@ func (w *workspace) take(plan sandbox.Plan, limits cgroup.Limits) (b *box, busy 
 func (w *workspace) refill(plan sandbox.Plan, limits cgroup.Limits, want int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.closed || w.private || w.supervisor.ctx.Err() != nil {
+	if w.closed || w.private || w.ctx.Err() != nil {
 		return
 	}
 	for _, spare := range w.spares {
@@ -134,7 +133,7 @@ func (w *workspace) refill(plan sandbox.Plan, limits cgroup.Limits, want int) {
 	for range want {
 		b := newBox(plan)
 		w.spares = append(w.spares, b)
-		w.supervisor.background.Go(func() { b.build(w, limits) })
+		w.background.Go(func() { b.build(w, limits) })
 	}
 	for ; len(w.spares) > maxSpares; w.spares = slices.Delete(w.spares, 0, 1) {
 		w.discard(w.spares[0])
@@ -151,9 +150,9 @@ func (w *workspace) discardSpares() {
 }
 
 func (w *workspace) discard(b *box) {
-	w.supervisor.background.Go(func() {
+	w.background.Go(func() {
 		if err := b.close(); err != nil {
-			w.supervisor.log.Error("clean-up failed", "project", w.key.project, "reason", err)
+			w.log.Error("clean-up failed", "project", w.key.project, "reason", err)
 		}
 	})
 }

@@ -22,9 +22,9 @@ type workspaces struct {
 }
 
 // acquire returns the policy's workspace, to be released by the caller.
-func (ws *workspaces) acquire(s *supervisor, p *policy.Policy, private bool) (*workspace, error) {
+func (ws *workspaces) acquire(f *facilities, p *policy.Policy, private bool) (*workspace, error) {
 	for {
-		w, isNew := ws.join(s, keyOf(p), private)
+		w, isNew := ws.join(f, keyOf(p), private)
 		if isNew {
 			if !private {
 				// An earlier directory at this path has the home's caches locked.
@@ -42,11 +42,11 @@ func (ws *workspaces) acquire(s *supervisor, p *policy.Policy, private bool) (*w
 	}
 }
 
-func (ws *workspaces) join(s *supervisor, key workspaceKey, private bool) (w *workspace, isNew bool) {
+func (ws *workspaces) join(f *facilities, key workspaceKey, private bool) (w *workspace, isNew bool) {
 	ws.mu.Lock()
 	defer ws.mu.Unlock()
 	if w = ws.byKey[key]; w == nil || private {
-		w, isNew = &workspace{supervisor: s, key: key, private: private, opened: make(chan struct{}), overlays: map[string]string{}}, true
+		w, isNew = &workspace{facilities: f, key: key, private: private, opened: make(chan struct{}), overlays: map[string]string{}}, true
 	}
 	if ws.byKey == nil {
 		ws.byKey = map[workspaceKey]*workspace{}
@@ -77,7 +77,7 @@ func (ws *workspaces) release(w *workspace) {
 		return
 	}
 	if ws.byKey[w.key] != w {
-		w.supervisor.background.Go(w.close)
+		w.background.Go(w.close)
 		return
 	}
 	w.idleSince = time.Now()
@@ -92,7 +92,7 @@ func (ws *workspaces) release(w *workspace) {
 	if idle := ws.idle(); len(idle) > maxIdleWorkspaces {
 		oldest := slices.MinFunc(idle, func(a, b *workspace) int { return a.idleSince.Compare(b.idleSince) })
 		ws.remove(oldest)
-		w.supervisor.background.Go(oldest.close)
+		w.background.Go(oldest.close)
 	}
 }
 
