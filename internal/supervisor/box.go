@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"opencode-pty-supervisor/cgroup"
 	"opencode-pty-supervisor/internal/watch"
@@ -25,10 +24,22 @@ type box struct {
 	group    *cgroup.Group // nil without a cgroup tree
 	watched  *watch.Set
 
-	session atomic.Pointer[session]
-
 	mu     sync.Mutex
 	guards []sandbox.Guard
+	// observer is nil while the box is a spare.
+	observer observer
+}
+
+// An observer hears what happens to the guards of a box.
+type observer interface {
+	guardLost(err error)
+	guardLapsed(path string, kind sandbox.GuardKind, written bool)
+}
+
+func (b *box) observe(o observer) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.observer = o
 }
 
 func newBox(plan sandbox.Plan) *box {
@@ -102,33 +113,28 @@ func (b *box) extend(guards []sandbox.Guard) {
 	}
 }
 
-// mustHold stops a session that is without one of its protections.
+// mustHold reports a guard that could not be put back.
 func (b *box) mustHold(err error) {
-	if s := b.session.Load(); err != nil && s != nil {
-		s.notify(fmt.Sprintf("stopped, because a protection could not be restored: %v", err))
-		s.stop()
+	b.mu.Lock()
+	observer := b.observer
+	b.mu.Unlock()
+	if err != nil && observer != nil {
+		observer.guardLost(err)
 	}
 }
 
-// Settled reports what a session may have done while a guard was off.
+// Settled reports a guard that was off for a moment.
 func (b *box) Settled(path string, written bool) {
-	s := b.session.Load()
-	if s == nil || s.standIns.Has(path) {
-		return
-	}
 	b.mu.Lock()
-	kind := sandbox.GuardPin
+	observer, kind := b.observer, sandbox.GuardPin
 	for _, g := range b.guards {
 		if g.Path == path {
 			kind = g.Kind
 		}
 	}
 	b.mu.Unlock()
-	switch name := s.policy.Display(path); {
-	case kind == sandbox.GuardHide:
-		s.notify(name + " was replaced on the host, and was visible to the session for a moment")
-	case kind == sandbox.GuardFreeze && written, kind == sandbox.GuardPin:
-		s.notify("WARNING: " + name + " was replaced on the host, and changed again before its protection returned. The session could have done that: check it")
+	if observer != nil {
+		observer.guardLapsed(path, kind, written)
 	}
 }
 

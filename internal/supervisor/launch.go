@@ -177,7 +177,7 @@ func (n *session) abandon(cause error) {
 		n.revoke()
 	}
 	if n.box != nil {
-		n.box.session.Store(nil)
+		n.box.observe(nil)
 		w.discard(n.box)
 	}
 	if errors.Is(cause, sandbox.ErrStale) && w != nil {

@@ -78,7 +78,7 @@ type session struct {
 func (n *session) prepare() {
 	n.ended = make(chan struct{})
 	n.waiting, n.giveUp = context.WithCancelCause(context.Background())
-	n.box.session.Store(n)
+	n.box.observe(n)
 }
 
 // begin takes over a command that has been executed.
@@ -239,5 +239,20 @@ func (n *session) hasEnded() bool {
 		return true
 	default:
 		return false
+	}
+}
+
+func (n *session) guardLost(err error) {
+	n.notify(fmt.Sprintf("stopped, because a protection could not be restored: %v", err))
+	n.stop()
+}
+
+func (n *session) guardLapsed(path string, kind sandbox.GuardKind, written bool) {
+	switch name := n.policy.Display(path); {
+	case n.standIns.Has(path):
+	case kind == sandbox.GuardHide:
+		n.notify(name + " was replaced on the host, and was visible to the session for a moment")
+	case kind == sandbox.GuardFreeze && written, kind == sandbox.GuardPin:
+		n.notify("WARNING: " + name + " was replaced on the host, and changed again before its protection returned. The session could have done that: check it")
 	}
 }
