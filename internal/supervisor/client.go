@@ -29,24 +29,30 @@ const (
 type client struct {
 	*wire.Conn
 	socket *os.File
-	peer   *peer.Peer
-
-	// closed is closed once the client has gone.
-	closed chan struct{}
+	*caller
 	// waits says, under the clients' lock, that it counts as one of the waiting.
 	waits bool
 
-	// request is the first frame, and received is when it had arrived.
-	request  wire.Frame
+	// request is the first frame, and op the operation that it names.
+	request wire.Frame
+	op      string
+}
+
+// A caller is what a session knows of the client that asked for it.
+type caller struct {
+	peer *peer.Peer
+	// closed is closed once the client has gone.
+	closed chan struct{}
+	// received is when the request had arrived.
 	received time.Time
 	// What is known of the request, for the log.
-	op, project string
-	argv        []string
+	project string
+	argv    []string
 }
 
 // welcome starts serving a connection.
 func (s *supervisor) welcome(fd int) {
-	c := &client{socket: os.NewFile(uintptr(fd), "client"), closed: make(chan struct{})}
+	c := &client{socket: os.NewFile(uintptr(fd), "client"), caller: &caller{closed: make(chan struct{})}}
 	c.Conn = wire.NewConn(c.socket)
 	_ = c.socket.SetReadDeadline(time.Now().Add(requestTimeout))
 	var refusal error

@@ -28,7 +28,7 @@ const (
 // An order is a request for a session.
 type order struct {
 	*api.Launch
-	client *client
+	caller *caller
 	dir    *os.File
 	// held says that the client's connection holds the session and reads its
 	// output. Otherwise it runs in the background, and is kept after its exit.
@@ -42,7 +42,7 @@ type order struct {
 // launch starts a session. It returns the notices for the client even with an
 // error, which may be a *sandbox.ExecError.
 func (s *supervisor) launch(o order) (*session, []string, error) {
-	o.client.argv = abridge(o.Argv)
+	o.caller.argv = abridge(o.Argv)
 	if err := validate(o.Launch); err != nil {
 		return nil, nil, err
 	}
@@ -53,7 +53,7 @@ func (s *supervisor) launch(o order) (*session, []string, error) {
 	}
 	if err := s.sessions.reserve(s.MaxSessions); err != nil {
 		dir, _ := locate(o.dir)
-		o.client.project = cmp.Or(o.Project, dir.path)
+		o.caller.project = cmp.Or(o.Project, dir.path)
 		return nil, nil, err
 	}
 	var notices []string
@@ -111,7 +111,7 @@ func (s *supervisor) tryLaunch(n *session, notices *[]string) error {
 	if n.policy, err = s.resolve(dir, n.Flags, n.Environ); err != nil {
 		return err
 	}
-	n.client.project = n.policy.Project
+	n.caller.project = n.policy.Project
 	if err := n.policy.CheckVisible(dir.path); err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func (s *supervisor) tryLaunch(n *session, notices *[]string) error {
 		}
 	}
 
-	if err := n.client.peer.Recheck(); err != nil {
+	if err := n.caller.peer.Recheck(); err != nil {
 		return err
 	}
 	n.prepare()

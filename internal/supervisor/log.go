@@ -65,7 +65,7 @@ func (l *logFile) Write(line []byte) (int, error) {
 }
 
 // logAttrs never includes input or the environment.
-func (c *client) logAttrs() []any {
+func (c *caller) logAttrs() []any {
 	return []any{
 		slog.Group("peer", "pid", c.peer.PID, "uid", c.peer.UID, "gid", c.peer.GID),
 		"project", printable.Text(c.project),

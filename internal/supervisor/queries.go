@@ -23,7 +23,7 @@ func (s *supervisor) list(context.Context, api.None) ([]api.Session, error) {
 // describe says how the session stands now.
 func (n *session) describe() api.Session {
 	d := api.Session{
-		ID: n.id, Status: api.Running, Started: n.client.received,
+		ID: n.id, Status: api.Running, Started: n.caller.received,
 		Project: n.policy.Project, Profile: n.policy.Profile, Command: n.Argv, Title: n.Title, Owner: n.Owner,
 	}
 	ended := n.hasEnded()

@@ -30,7 +30,7 @@ func (n *session) record(outcome sandbox.Outcome, failure error) (wire.Exit, err
 	}
 	n.watcher.Flush()
 	exit := wire.Exit{
-		WallMs:          new(time.Since(n.client.received).Milliseconds()),
+		WallMs:          new(time.Since(n.caller.received).Milliseconds()),
 		CPUMs:           inMilliseconds(usage.CPU),
 		PeakMemoryBytes: usage.PeakMemoryBytes,
 		Leftovers:       outcome.Leftovers,
@@ -107,7 +107,7 @@ func (n *session) explain(exit wire.Exit, usage cgroup.Usage) (notices []string)
 
 func (n *session) blockedHosts() (notices []string) {
 	var hosts []string
-	for _, denial := range n.workspace.gateway.Denials(n.client.received) {
+	for _, denial := range n.workspace.gateway.Denials(n.caller.received) {
 		if denial.Port == 0 && len(hosts) < maxBlockedHosts {
 			hosts = append(hosts, denial.Host)
 		} else if denial.Port != 0 && len(notices) < maxBlockedHosts {

@@ -92,7 +92,7 @@ func (n *session) begin() {
 	n.mu.Lock()
 	n.started = true
 	if n.TimeoutMs > 0 {
-		n.after(time.Until(n.client.received.Add(milliseconds(n.TimeoutMs))), func() { n.end(wire.ResultTimeout) })
+		n.after(time.Until(n.caller.received.Add(milliseconds(n.TimeoutMs))), func() { n.end(wire.ResultTimeout) })
 	}
 	cause := n.cause
 	n.mu.Unlock()
@@ -104,7 +104,7 @@ func (n *session) begin() {
 
 func (n *session) run() {
 	growStack()
-	attrs := append([]any{"id", n.id}, n.client.logAttrs()...)
+	attrs := append([]any{"id", n.id}, n.caller.logAttrs()...)
 	logStart, refill := sync.OnceFunc(func() { n.log.Info("start", attrs...) }), sync.OnceFunc(n.refill)
 	defer time.AfterFunc(settleDelay, logStart).Stop()
 	defer time.AfterFunc(n.untilRefill(), refill).Stop()
@@ -129,7 +129,7 @@ func (n *session) run() {
 
 	// The rest is off the client's path, and must not take the processor from it.
 	select {
-	case <-n.client.closed:
+	case <-n.caller.closed:
 	case <-time.After(settleDelay):
 	}
 	refill()

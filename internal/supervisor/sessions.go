@@ -109,7 +109,7 @@ func (ss *sessions) find(id string) (*session, error) {
 func (ss *sessions) all() []*session {
 	ss.mu.Lock()
 	defer ss.mu.Unlock()
-	return slices.SortedFunc(maps.Values(ss.byID), func(a, b *session) int { return a.client.received.Compare(b.client.received) })
+	return slices.SortedFunc(maps.Values(ss.byID), func(a, b *session) int { return a.caller.received.Compare(b.caller.received) })
 }
 
 func (ss *sessions) running() int {

@@ -20,7 +20,7 @@ func (s *supervisor) serveStart(c *client) error {
 	}
 	launch := &api.Launch{Argv: start.Argv, TimeoutMs: int64(start.RuntimeSeconds) * 1000}
 	launch.Project = place.path
-	n, notices, err := s.launch(order{Launch: launch, client: c, dir: dir, held: true, quiet: true})
+	n, notices, err := s.launch(order{Launch: launch, caller: c.caller, dir: dir, held: true, quiet: true})
 	if status := execStatus(err); status != 0 {
 		s.logUnexecuted(c, err)
 		return c.sendExit(wire.Exit{Result: wire.ResultExitCode, ExecMainCode: wire.CodeExited, ExecMainStatus: status, Notices: printableAll([]string{err.Error()})})
@@ -53,7 +53,7 @@ func (s *supervisor) launchFor(c *client, launch *api.Launch, held bool) (*sessi
 	if err != nil {
 		return nil, err
 	}
-	o := order{Launch: launch, client: c, dir: dir, held: held}
+	o := order{Launch: launch, caller: c.caller, dir: dir, held: held}
 	if launch.Host != "" {
 		if o.owner, err = s.hosts.owner(launch.Host, shellOwner); err != nil {
 			return nil, err

@@ -115,7 +115,7 @@ func (t toolCall) launchPermitted(launch *api.Launch) (*session, []string, error
 		return nil, nil, fmt.Errorf("the working directory %q was moved or replaced while permission was asked", before.path)
 	}
 	t.client.received = time.Now() // a person's time to decide is not the command's
-	return t.launch(order{Launch: launch, client: t.client, dir: t.client.request.Files[0], owner: t.owner})
+	return t.launch(order{Launch: launch, caller: t.client.caller, dir: t.client.request.Files[0], owner: t.owner})
 }
 
 // permitted waits for the host's confirm, if it wanted to be asked.
