@@ -135,7 +135,9 @@ func (s *supervisor) forget(_ context.Context, forget api.Forget) (api.None, err
 // dismiss ends and forgets the sessions of the owners that match.
 func (s *supervisor) dismiss(match func(*owner) bool) {
 	s.launching.Lock() // a launch after this sees that its owner is gone
-	owned := s.sessionsOf(match)
+	s.hosts.mu.Lock()
+	owned := s.sessionsOf(s.hosts.owners(match))
+	s.hosts.mu.Unlock()
 	s.launching.Unlock()
 	for _, n := range owned {
 		n.stopBecause("its agent is gone")
@@ -146,8 +148,22 @@ func (s *supervisor) dismiss(match func(*owner) bool) {
 	}
 }
 
-func (s *supervisor) sessionsOf(match func(*owner) bool) []*session {
-	return slices.DeleteFunc(s.sessions.all(), func(n *session) bool { return n.owner == nil || !match(n.owner) })
+func (s *supervisor) sessionsOf(owners []*owner) []*session {
+	return slices.DeleteFunc(s.sessions.all(), func(n *session) bool {
+		return !slices.ContainsFunc(owners, func(o *owner) bool { return o.ctx == n.lifetime })
+	})
+}
+
+// owners needs the lock.
+func (hs *hosts) owners(match func(*owner) bool) (owners []*owner) {
+	for _, h := range hs.byToken {
+		for _, o := range h.owners {
+			if match(o) {
+				owners = append(owners, o)
+			}
+		}
+	}
+	return owners
 }
 
 // quotas are the limits that an owner's spawn falls under, the narrower first.
@@ -170,7 +186,7 @@ func (s *supervisor) reserveSlot(o *owner) error {
 	defer s.hosts.mu.Unlock()
 	for _, q := range o.quotas() {
 		// One whose spawn is still in flight is counted there.
-		taken := len(slices.DeleteFunc(s.sessionsOf(q.covers), func(n *session) bool { return n.hasEnded() || !n.counted }))
+		taken := len(slices.DeleteFunc(s.sessionsOf(s.hosts.owners(q.covers)), func(n *session) bool { return n.hasEnded() || !n.counted }))
 		for _, h := range s.hosts.byToken {
 			for _, other := range h.owners {
 				if q.covers(other) {
@@ -195,7 +211,7 @@ func (s *supervisor) settleSlot(o *owner, n *session) {
 	}
 	n.counted = true
 	for _, q := range o.quotas() {
-		all := slices.DeleteFunc(s.sessionsOf(q.covers), func(other *session) bool { return !other.counted })
+		all := slices.DeleteFunc(s.sessionsOf(s.hosts.owners(q.covers)), func(other *session) bool { return !other.counted })
 		ended := slices.DeleteFunc(slices.Clone(all), func(other *session) bool { return other == n || !other.hasEnded() })
 		for _, oldest := range ended[:min(max(len(all)-q.limit, 0), len(ended))] {
 			s.sessions.forget(oldest)

@@ -35,8 +35,10 @@ type order struct {
 	held bool
 	// quiet says that the client cannot show notices before the exit.
 	quiet bool
-	// owner is set for an agent's session, which ends with it.
-	owner *owner
+	// lifetime is set for an agent's session, which ends with that context.
+	lifetime context.Context
+	// readOnlyDir is a directory that the agent sees on a read-only mount.
+	readOnlyDir string
 }
 
 // launch starts a session. It returns the notices for the client even with an
@@ -48,8 +50,8 @@ func (s *supervisor) launch(o order) (*session, []string, error) {
 	}
 	s.launching.RLock()
 	defer s.launching.RUnlock()
-	if o.owner != nil && o.owner.ctx.Err() != nil {
-		return nil, nil, context.Cause(o.owner.ctx)
+	if o.lifetime != nil && o.lifetime.Err() != nil {
+		return nil, nil, context.Cause(o.lifetime)
 	}
 	if err := s.sessions.reserve(s.MaxSessions); err != nil {
 		dir, _ := locate(o.dir)
@@ -105,9 +107,9 @@ func (s *supervisor) tryLaunch(n *session, notices *[]string) error {
 	if err != nil {
 		return err
 	}
-	if n.owner != nil { // or a model could lift it, by naming another directory
-		dir.readOnlyDir = cmp.Or(n.owner.host.dir.readOnlyDir, dir.readOnlyDir)
-	}
+	// Inherit the agent's read-only directory. Otherwise a tool call could get write
+	// access by choosing another workdir.
+	dir.readOnlyDir = cmp.Or(n.readOnlyDir, dir.readOnlyDir)
 	if n.policy, err = s.resolve(dir, n.Flags, n.Environ); err != nil {
 		return err
 	}

@@ -55,9 +55,11 @@ func (s *supervisor) launchFor(c *client, launch *api.Launch, held bool) (*sessi
 	}
 	o := order{Launch: launch, caller: c.caller, dir: dir, held: held}
 	if launch.Host != "" {
-		if o.owner, err = s.hosts.owner(launch.Host, shellOwner); err != nil {
+		owner, err := s.hosts.owner(launch.Host, shellOwner)
+		if err != nil {
 			return nil, err
 		}
+		o.lifetime, o.readOnlyDir = owner.ctx, owner.host.dir.readOnlyDir
 	}
 	n, notices, err := s.launch(o)
 	if status := execStatus(err); status != 0 {

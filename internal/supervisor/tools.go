@@ -115,7 +115,7 @@ func (t toolCall) launchPermitted(launch *api.Launch) (*session, []string, error
 		return nil, nil, fmt.Errorf("the working directory %q was moved or replaced while permission was asked", before.path)
 	}
 	t.client.received = time.Now() // a person's time to decide is not the command's
-	return t.launch(order{Launch: launch, caller: t.client.caller, dir: t.client.request.Files[0], owner: t.owner})
+	return t.launch(order{Launch: launch, caller: t.client.caller, dir: t.client.request.Files[0], lifetime: t.owner.ctx, readOnlyDir: t.owner.host.dir.readOnlyDir})
 }
 
 // permitted waits for the host's confirm, if it wanted to be asked.
@@ -153,7 +153,7 @@ func (t toolCall) notifyOnExit(n *session, spawn tools.Spawn) {
 // find does not tell another owner's session from none.
 func (t toolCall) find(id string) (*session, error) {
 	n, err := t.sessions.find(id)
-	if err != nil || n.owner != t.owner {
+	if err != nil || n.lifetime != t.owner.ctx {
 		return nil, tools.ErrNotFound
 	}
 	return n, nil
@@ -211,7 +211,7 @@ func (t toolCall) read(read tools.Read) (api.ToolResult, error) {
 
 func (t toolCall) list(api.None) (api.ToolResult, error) {
 	var list []api.Session
-	for _, n := range t.sessionsOf(func(o *owner) bool { return o == t.owner }) {
+	for _, n := range t.sessionsOf([]*owner{t.owner}) {
 		list = append(list, n.describe())
 	}
 	return tools.List(list), nil
