@@ -16,7 +16,7 @@ import (
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/client"
-	"opencode-pty-supervisor/internal/relay"
+	"opencode-pty-supervisor/internal/client/relay"
 	"opencode-pty-supervisor/internal/version"
 	"opencode-pty-supervisor/wire"
 )

@@ -7,7 +7,7 @@ import (
 	"os"
 
 	"opencode-pty-supervisor/internal/client"
-	"opencode-pty-supervisor/internal/relay"
+	"opencode-pty-supervisor/internal/client/relay"
 	"opencode-pty-supervisor/wire"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/sys/unix"
 
-	"opencode-pty-supervisor/internal/mcpserver"
+	"opencode-pty-supervisor/internal/agent/mcpserver"
 	"opencode-pty-supervisor/internal/version"
 )
 

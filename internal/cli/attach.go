@@ -11,7 +11,7 @@ import (
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/client"
-	"opencode-pty-supervisor/internal/relay"
+	"opencode-pty-supervisor/internal/client/relay"
 )
 
 func attachCommand() *cobra.Command {

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"opencode-pty-supervisor/internal/client"
-	"opencode-pty-supervisor/internal/relay"
+	"opencode-pty-supervisor/internal/client/relay"
 	"opencode-pty-supervisor/internal/version"
 )
 

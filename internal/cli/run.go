@@ -12,8 +12,8 @@ import (
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/client"
-	"opencode-pty-supervisor/internal/obstacle"
-	"opencode-pty-supervisor/internal/relay"
+	"opencode-pty-supervisor/internal/client/relay"
+	"opencode-pty-supervisor/internal/terminal/obstacle"
 	"opencode-pty-supervisor/wire"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"opencode-pty-supervisor/internal/api"
-	"opencode-pty-supervisor/internal/keys"
+	"opencode-pty-supervisor/internal/terminal/keys"
 )
 
 // sessionCommand makes a command whose first operand is a session's ID.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"opencode-pty-supervisor/internal/api"
-	"opencode-pty-supervisor/internal/config"
+	"opencode-pty-supervisor/internal/policy/config"
 )
 
 // personalVariables are passed from a person's shell. A * ends a prefix.

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"opencode-pty-supervisor/internal/gitconfig"
+	"opencode-pty-supervisor/internal/policy/gitconfig"
 	"opencode-pty-supervisor/sandbox"
 )
 

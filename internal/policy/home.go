@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"opencode-pty-supervisor/internal/gitconfig"
+	"opencode-pty-supervisor/internal/policy/gitconfig"
 	"opencode-pty-supervisor/sandbox"
 )
 

@@ -12,22 +12,25 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// standInID is the user and group that root appears as inside, so that programs
+// mappedID is the user and group that root appears as inside, so that programs
 // do not attempt what only a real root can do.
-const standInID = 1000
+const mappedID = 1000
 
 // A Host is the supervisor's user and where that user keeps things.
 type Host struct {
 	// UID, GID and User are as sessions see them.
 	UID, GID int
 	User     string
-	// Home is the real path of the user's home, which the private one stands in for.
+	// Home is the real path of the user's home, where sessions find the private one.
 	Home       string
 	ConfigFile string
 	StateDir   string
 	// Socket and Programs are opty's own, for the caller to fill in.
 	Socket   string
 	Programs []string
+	// ExposureMark names the file that exists if sessions could ever write a tree.
+	// The caller fills it in too, since policy does not know how state is stored.
+	ExposureMark func(tree string) string
 
 	root     bool
 	homeLink string // the home's customary name, if a symlink is in that
@@ -37,7 +40,7 @@ type Host struct {
 
 // CurrentHost describes this process's user, from its environment.
 func CurrentHost() (Host, error) {
-	h := Host{UID: cmp.Or(os.Geteuid(), standInID), GID: cmp.Or(os.Getegid(), standInID), root: os.Geteuid() == 0}
+	h := Host{UID: cmp.Or(os.Geteuid(), mappedID), GID: cmp.Or(os.Getegid(), mappedID), root: os.Geteuid() == 0}
 	h.lang = cmp.Or(os.Getenv("LANG"), "C.UTF-8")
 	home := os.Getenv("HOME")
 	h.User = cmp.Or(os.Getenv("USER"), "user")

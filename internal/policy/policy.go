@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"opencode-pty-supervisor/internal/api"
-	"opencode-pty-supervisor/internal/network"
+	"opencode-pty-supervisor/internal/policy/netrule"
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -26,7 +26,7 @@ type Policy struct {
 	Memory, Pids Limit[int64]
 	CPUs         Limit[float64]
 	Grace        time.Duration
-	Network      network.Grant
+	Network      netrule.Grant
 	Clipboard    bool
 	// OpenCodeShell says whether the plugin routes the host's shell tool.
 	OpenCodeShell bool

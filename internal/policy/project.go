@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"opencode-pty-supervisor/internal/state"
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -159,7 +158,7 @@ func (b *builder) plantedLink(r route) string {
 // wasExposed reports whether the sessions of any project could ever write dir.
 func (b *builder) wasExposed(dir string) bool {
 	for ; b.tooWide(dir) == ""; dir = filepath.Dir(dir) {
-		if b.probe.lstat(state.Dir(b.host.StateDir).Exposure(dir)).exists() {
+		if b.probe.lstat(b.host.ExposureMark(dir)).exists() {
 			return true
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"opencode-pty-supervisor/internal/network"
+	"opencode-pty-supervisor/internal/policy/netrule"
 )
 
 // The package managers' own files may hold credentials, so sessions get copies
@@ -70,7 +70,7 @@ func (b *builder) addRegistry(tool string, u *url.URL) {
 	if u.Host == "" {
 		return
 	}
-	rule, err := network.ParseRule(host)
+	rule, err := netrule.ParseRule(host)
 	if err != nil || strings.Contains(host, "*") {
 		b.note("registry", u.Host, "used by "+tool+"; no rule can name it, so it needs --host-port or --add-host")
 	} else if !slices.Contains(b.Registries, rule.String()) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"opencode-pty-supervisor/internal/api"
-	"opencode-pty-supervisor/internal/network"
+	"opencode-pty-supervisor/internal/policy/netrule"
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -39,6 +39,7 @@ func furnish(t *testing.T, files map[string]string, environ ...string) furnished
 		environ[i] = strings.ReplaceAll(environ[i], "~", home)
 	}
 	host := Host{Home: home, ConfigFile: home + "/.config/opencode-pty/config.toml", StateDir: home + "/.local/state/opencode-pty"}
+	host.ExposureMark = func(tree string) string { return host.StateDir + "/exposed" + tree }
 	p, err := NewResolver(host).Resolve(Request{Dir: home + "/app", Environ: environ, Survey: true})
 	if err != nil {
 		t.Fatal(err)
@@ -229,7 +230,7 @@ func FuzzSettings(f *testing.F) {
 		text += "\n\ntoken = 'canary'\n"
 		h := furnish(t, map[string]string{".npmrc": text, ".pip/pip.conf": text, ".cargo/config.toml": text, ".config/go/env": text})
 		for _, rule := range h.Registries {
-			if _, err := network.ParseRule(rule); err != nil {
+			if _, err := netrule.ParseRule(rule); err != nil {
 				t.Errorf("%q is offered as a rule: %v", rule, err)
 			}
 		}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"opencode-pty-supervisor/internal/api"
-	"opencode-pty-supervisor/internal/config"
+	"opencode-pty-supervisor/internal/policy/config"
 	"opencode-pty-supervisor/sandbox"
 )
 

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"opencode-pty-supervisor/internal/api"
-	"opencode-pty-supervisor/internal/config"
-	"opencode-pty-supervisor/internal/network"
+	"opencode-pty-supervisor/internal/policy/config"
+	"opencode-pty-supervisor/internal/policy/netrule"
 )
 
 const (
@@ -182,10 +182,10 @@ func flagLayer(f api.Flags) (l config.Layer, err error) {
 	}
 	check("ro", ParseEach(&l.RO, f.RO, absolute))
 	check("rw", ParseEach(&l.RW, f.RW, absolute))
-	check("allow", ParseEach(&l.Allow, f.Allow, network.ParseRule))
-	check("add-host", ParseEach(&l.Hosts, f.AddHosts, network.ParseMapping))
-	check("publish", ParseEach(&l.Publish, f.Publish, network.ParsePort))
-	check("host-port", ParseEach(&l.HostPorts, f.HostPorts, network.ParsePort))
+	check("allow", ParseEach(&l.Allow, f.Allow, netrule.ParseRule))
+	check("add-host", ParseEach(&l.Hosts, f.AddHosts, netrule.ParseMapping))
+	check("publish", ParseEach(&l.Publish, f.Publish, netrule.ParsePort))
+	check("host-port", ParseEach(&l.HostPorts, f.HostPorts, netrule.ParsePort))
 	return l, err
 }
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"opencode-pty-supervisor/cgroup"
-	"opencode-pty-supervisor/internal/watch"
+	"opencode-pty-supervisor/internal/workspace/watch"
 	"opencode-pty-supervisor/sandbox"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"opencode-pty-supervisor/internal/peer"
 	"opencode-pty-supervisor/internal/printable"
+	"opencode-pty-supervisor/internal/supervisor/peer"
 	"opencode-pty-supervisor/internal/version"
 	"opencode-pty-supervisor/wire"
 )

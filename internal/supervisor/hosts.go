@@ -9,10 +9,10 @@ import (
 	"strings"
 	"sync"
 
+	"opencode-pty-supervisor/internal/agent/placeholder"
+	"opencode-pty-supervisor/internal/agent/tools"
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/policy"
-	"opencode-pty-supervisor/internal/standin"
-	"opencode-pty-supervisor/internal/tools"
 )
 
 // shellOwner owns what a host runs other than through the tools. JSON cannot
@@ -95,11 +95,11 @@ func (h *host) flags() api.Flags {
 
 // holdStandIns covers every level from dir upwards that sessions can write, for
 // the sessions that already run too.
-func (s *supervisor) holdStandIns(p *policy.Policy, dir string) (*standin.Hold, error) {
-	var places []standin.Place
+func (s *supervisor) holdStandIns(p *policy.Policy, dir string) (*placeholder.Hold, error) {
+	var places []placeholder.Place
 	for ; dir != "/"; dir = filepath.Dir(dir) {
-		for _, name := range standin.Names {
-			place := standin.Place{Path: dir + "/" + name}
+		for _, name := range placeholder.Names {
+			place := placeholder.Place{Path: dir + "/" + name}
 			if p.GitDir != "" && strings.HasPrefix(place.Path, p.Project+"/") {
 				place.Exclude, place.WorkTree = p.GitDir+"/info/exclude", p.Project
 			}

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"opencode-pty-supervisor/internal/network"
+	"opencode-pty-supervisor/internal/workspace/network"
 	"opencode-pty-supervisor/sandbox"
 )
 

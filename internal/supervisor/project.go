@@ -7,15 +7,15 @@ import (
 	"time"
 
 	"opencode-pty-supervisor/internal/api"
-	"opencode-pty-supervisor/internal/config"
-	"opencode-pty-supervisor/internal/network"
 	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/policy/config"
+	"opencode-pty-supervisor/internal/policy/netrule"
 	"opencode-pty-supervisor/internal/rewrite"
 )
 
 func (s *supervisor) allow(dir place, allow api.Allow) (api.None, error) {
-	var grant network.Grant
-	if err := policy.ParseEach(&grant.Allow, allow.Rules, network.ParseRule); err != nil {
+	var grant netrule.Grant
+	if err := policy.ParseEach(&grant.Allow, allow.Rules, netrule.ParseRule); err != nil {
 		return api.None{}, err
 	}
 	save := func(project string) error {
@@ -36,8 +36,8 @@ func (s *supervisor) allow(dir place, allow api.Allow) (api.None, error) {
 }
 
 func (s *supervisor) publish(dir place, publish api.Publish) (api.None, error) {
-	var grant network.Grant
-	if err := policy.ParseEach(&grant.Publish, publish.Ports, network.ParsePort); err != nil {
+	var grant netrule.Grant
+	if err := policy.ParseEach(&grant.Publish, publish.Ports, netrule.ParsePort); err != nil {
 		return api.None{}, err
 	}
 	p, err := s.resolve(dir, api.Flags{Place: publish.Place}, nil)
@@ -48,7 +48,7 @@ func (s *supervisor) publish(dir place, publish api.Publish) (api.None, error) {
 }
 
 // grant lasts as long as the workspace, which it starts if need be.
-func (s *supervisor) grant(p *policy.Policy, grant network.Grant) error {
+func (s *supervisor) grant(p *policy.Policy, grant netrule.Grant) error {
 	w, err := s.workspaces.acquire(s.facilities, p, false)
 	if err != nil {
 		return err

@@ -7,8 +7,8 @@ import (
 	"fmt"
 
 	"opencode-pty-supervisor/internal/api"
-	"opencode-pty-supervisor/internal/network"
 	"opencode-pty-supervisor/internal/terminal"
+	"opencode-pty-supervisor/internal/workspace/network"
 	"opencode-pty-supervisor/wire"
 )
 

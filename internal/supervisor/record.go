@@ -10,10 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/cgroup"
-	"opencode-pty-supervisor/internal/config"
-	"opencode-pty-supervisor/internal/obstacle"
+	"opencode-pty-supervisor/internal/policy/config"
 	"opencode-pty-supervisor/internal/printable"
 	"opencode-pty-supervisor/internal/terminal"
+	"opencode-pty-supervisor/internal/terminal/obstacle"
 	"opencode-pty-supervisor/sandbox"
 	"opencode-pty-supervisor/wire"
 )

@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"opencode-pty-supervisor/internal/console"
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/printable"
+	"opencode-pty-supervisor/internal/terminal/console"
 	"opencode-pty-supervisor/sandbox"
 	"opencode-pty-supervisor/wire"
 )

@@ -21,13 +21,13 @@ import (
 	"time"
 
 	"opencode-pty-supervisor/cgroup"
+	"opencode-pty-supervisor/internal/agent/placeholder"
 	"opencode-pty-supervisor/internal/install"
-	"opencode-pty-supervisor/internal/peer"
 	"opencode-pty-supervisor/internal/policy"
-	"opencode-pty-supervisor/internal/standin"
-	"opencode-pty-supervisor/internal/state"
+	"opencode-pty-supervisor/internal/project"
+	"opencode-pty-supervisor/internal/supervisor/peer"
 	"opencode-pty-supervisor/internal/version"
-	"opencode-pty-supervisor/internal/watch"
+	"opencode-pty-supervisor/internal/workspace/watch"
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -70,8 +70,8 @@ type supervisor struct {
 type facilities struct {
 	log      *slog.Logger
 	host     policy.Host
-	state    state.Dir
-	standIns standin.Keeper
+	state    project.Dir
+	standIns placeholder.Keeper
 	resolver *policy.Resolver
 	runtime  *sandbox.Runtime
 	watcher  *watch.Watcher
@@ -124,9 +124,9 @@ func Run(ctx context.Context, config Config) error {
 	if s.host, err = policy.CurrentHost(); err != nil {
 		return err
 	}
-	s.host.Socket, s.host.Programs = s.Socket, install.All()
-	s.state, s.resolver, s.gate = state.Dir(s.host.StateDir), policy.NewResolver(s.host), peer.NewGate(s.Pin)
-	s.standIns = standin.Keeper(s.host.StateDir + "/stand-ins")
+	s.host.Socket, s.host.Programs, s.host.ExposureMark = s.Socket, install.All(), project.Dir(s.host.StateDir).Exposure
+	s.state, s.resolver, s.gate = project.Dir(s.host.StateDir), policy.NewResolver(s.host), peer.NewGate(s.Pin)
+	s.standIns = placeholder.Keeper(s.host.StateDir + "/stand-ins")
 	s.standIns.Sweep()
 	if s.log, err = openLog(s.OnDemand, s.host.StateDir); err != nil {
 		return err

@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
+	"opencode-pty-supervisor/internal/agent/shell"
+	"opencode-pty-supervisor/internal/agent/tools"
 	"opencode-pty-supervisor/internal/api"
-	"opencode-pty-supervisor/internal/console"
-	"opencode-pty-supervisor/internal/keys"
-	"opencode-pty-supervisor/internal/shell"
-	"opencode-pty-supervisor/internal/tools"
+	"opencode-pty-supervisor/internal/terminal/console"
+	"opencode-pty-supervisor/internal/terminal/keys"
 	"opencode-pty-supervisor/wire"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"opencode-pty-supervisor/cgroup"
 	"opencode-pty-supervisor/internal/policy"
-	"opencode-pty-supervisor/internal/state"
+	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -32,7 +32,7 @@ type workspace struct {
 	opened  chan struct{}
 	err     error
 	project *os.File // keeps the directory's inode number from being reused
-	storage *state.Storage
+	storage *project.Storage
 	namespaces
 
 	// These belong to the workspaces table, under its lock.

@@ -1,5 +1,5 @@
 import { array, boolean, number, string, type ZodType } from "zod"
-import tools from "../../internal/tools/tools.json" with { type: "json" }
+import tools from "../../internal/agent/tools/tools.json" with { type: "json" }
 
 interface Parameter {
   readonly type: string

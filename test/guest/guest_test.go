@@ -16,7 +16,7 @@ import (
 )
 
 // suites are the test packages that go into the guest. inside runs the others.
-var suites = []string{"./test/guest/inside", "./test/containment", "./internal/peer", "./cgroup"}
+var suites = []string{"./test/guest/inside", "./test/containment", "./internal/supervisor/peer", "./cgroup"}
 
 // TestGuest passes OPTY_GUEST_RUN to the guest as its -test.run.
 func TestGuest(t *testing.T) {

@@ -12,17 +12,17 @@ import (
 
 const module = "opencode-pty-supervisor/"
 
-// layers go from the bottom up. A package imports only from lower layers.
+// layers go from the bottom up. A package imports only from lower layers. One that is
+// not listed belongs with the directory that holds it.
 var layers = [][]string{
 	{"wire", "seccomp", "cgroup", "deploy", "plugin", "internal/threads", "internal/version"},
-	{
-		"sandbox", "internal/api", "internal/clipboard", "internal/gitconfig", "internal/install", "internal/keys",
-		"internal/network", "internal/obstacle", "internal/peer", "internal/printable", "internal/rewrite", "internal/shell",
-		"internal/socket", "internal/standin", "internal/state", "internal/terminal", "internal/watch",
-	},
-	{"internal/client", "internal/config", "internal/console", "internal/tools"},
-	{"internal/policy", "internal/relay"},
-	{"internal/supervisor", "internal/cli", "internal/mcpserver"},
+	{"sandbox", "internal/api", "internal/install", "internal/printable", "internal/rewrite", "internal/socket", "internal/terminal"},
+	{"internal/client", "internal/policy"},
+	{"internal/project"},
+	{"internal/workspace"},
+	{"internal/session"},
+	{"internal/agent"},
+	{"internal/supervisor", "internal/cli"},
 	{"cmd", "deploy/manual"},
 }
 

@@ -1,0 +1,216 @@
+package relay
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os/signal"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/client"
+	"opencode-pty-supervisor/internal/terminal/clipboard"
+	"opencode-pty-supervisor/wire"
+)
+
+// ErrDetached means that the person left a session that goes on.
+var ErrDetached = errors.New("detached")
+
+// saneModes undoes what a full-screen program may have left on: attributes, the
+// character set, margins, a hidden cursor, key, mouse, focus and paste modes.
+const saneModes = "\x1b[0m\x1b(B\x0f\x1b7\x1b[?6l\x1b[r\x1b8\x1b[4l\x1b[?7h\x1b[?25h\x1b[0 q\x1b[?1l\x1b>\x1b[>4;0m\x1b[<9u" +
+	"\x1b[?5l\x1b[?9l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1005l\x1b[?1006l\x1b[?1015l\x1b[?2004l\x1b[?2026l"
+
+// A Terminal relays a session that has one.
+type Terminal struct {
+	Conn *client.Conn
+	ID   string
+	// Size is what the session was told that our terminal measures.
+	Size wire.Resize
+	// Clipboard lets the session write to the person's clipboard.
+	Clipboard bool
+	// Observe, if set, sees the output.
+	Observe func([]byte)
+	// DetachKey is set for a visitor, who leaves with that key, at the end of input
+	// or on a signal. Otherwise those go to the command.
+	DetachKey byte
+	ReadOnly  bool
+
+	resizing  sync.Mutex
+	detached  atomic.Bool
+	filter    clipboard.Filter
+	alternate alternateScreen
+
+	mu       sync.Mutex
+	cooked   *term.State // set while the terminal is raw
+	finished bool
+}
+
+// Size returns the size of our terminal, or zero if there is none.
+func Size() wire.Resize {
+	for _, fd := range []int{stdout, stdin} {
+		if size, err := unix.IoctlGetWinsize(fd, unix.TIOCGWINSZ); err == nil {
+			return wire.Resize{Cols: size.Col, Rows: size.Row}
+		}
+	}
+	return wire.Resize{}
+}
+
+// Run relays until the session ends, and leaves our terminal as it found it.
+func (t *Terminal) Run() (wire.Exit, error) {
+	// A write to a closed stdout must come back here, not end the process.
+	signals := catch(unix.SIGWINCH, unix.SIGCONT, unix.SIGPIPE)
+	t.makeRaw()
+	defer t.restore(true)
+	go t.relayKeys()
+
+	toPerson := term.IsTerminal(stdout)
+	exit, err := attend(signals, t.handle, func() (wire.Exit, error) {
+		return t.Conn.Stream(func(output []byte) error { return t.show(output, toPerson) })
+	})
+	if _, stuck := errors.AsType[Interrupted](err); stuck {
+		return exit, err
+	}
+	if t.detached.Load() {
+		err = ErrDetached
+	}
+	// A program that exits by itself has cleaned up, or meant not to.
+	if toPerson && (t.DetachKey != 0 || err != nil || exit.ExecMainCode != wire.CodeExited) {
+		_ = WriteAll(stdout, []byte(t.alternate.leave()+saneModes))
+	}
+	return exit, err
+}
+
+func (t *Terminal) show(output []byte, toPerson bool) error {
+	defer writing()()
+	if toPerson && !t.Clipboard {
+		output = t.filter.Strip(output)
+	}
+	if err := WriteAll(stdout, output); err != nil {
+		return fmt.Errorf("write the command's output: %w", err)
+	}
+	if toPerson {
+		t.alternate.follow(output)
+	}
+	if t.Observe != nil {
+		t.Observe(output)
+	}
+	return nil
+}
+
+// makeRaw reports false, and does nothing, while another job has the terminal.
+func (t *Terminal) makeRaw() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.finished {
+		return true
+	}
+	if inBackground(stdin) {
+		return false
+	}
+	// Even if it was raw before: a shell resets the terminal when a job stops.
+	if before, _ := term.MakeRaw(stdin); t.cooked == nil {
+		t.cooked = before // nil if that is no terminal
+	}
+	return true
+}
+
+// awaitForeground makes the terminal raw once it is ours. Only the job that has
+// it hears of a new size, so that may have changed meanwhile.
+func (t *Terminal) awaitForeground() {
+	for !t.makeRaw() {
+		time.Sleep(backgroundRetry)
+	}
+	t.resize()
+}
+
+func (t *Terminal) restore(finished bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.cooked != nil && !inBackground(stdin) {
+		_ = term.Restore(stdin, t.cooked)
+	}
+	t.cooked, t.finished = nil, t.finished || finished
+}
+
+// handle never writes to the connection, where it could queue behind input that
+// the command does not read.
+func (t *Terminal) handle(sig unix.Signal) {
+	switch {
+	case sig == unix.SIGPIPE:
+	case sig == unix.SIGWINCH:
+		go t.resize()
+	case sig == unix.SIGTSTP:
+		t.restore(false)
+		suspend()
+	case sig == unix.SIGCONT:
+		go t.awaitForeground()
+	case t.DetachKey != 0:
+		t.detach()
+	case (client.Request{Op: api.OpSignal, Params: api.Signal{Target: api.Target{ID: t.ID}, Signal: uint8(sig)}}).Call(&api.None{}) != nil:
+		t.Conn.HangUp()
+	}
+}
+
+func (t *Terminal) resize() {
+	t.resizing.Lock()
+	defer t.resizing.Unlock()
+	if size := Size(); size != t.Size && !t.ReadOnly {
+		t.Size = size
+		payload, _ := size.MarshalBinary()
+		_ = t.Conn.Write(wire.TypeResize, payload)
+	}
+}
+
+func (t *Terminal) detach() {
+	t.detached.Store(true)
+	t.Conn.HangUp()
+}
+
+func (t *Terminal) relayKeys() {
+	signal.Ignore(unix.SIGTTIN)
+	t.awaitForeground()
+	atLineStart := true
+	for buffer := make([]byte, wire.MaxData); ; {
+		keys := ReadSome(stdin, buffer)
+		leave := len(keys) == 0
+		if at := t.findDetachKey(keys); at >= 0 {
+			keys, leave = keys[:at], true
+		}
+		if len(keys) > 0 && !t.ReadOnly {
+			_ = t.Conn.Write(wire.TypeInput, keys)
+			atLineStart = keys[len(keys)-1] == '\n'
+		}
+		if leave {
+			break
+		}
+	}
+	switch {
+	case t.DetachKey != 0:
+		t.detach()
+	case atLineStart:
+		_ = t.Conn.Write(wire.TypeInput, []byte("\x04"))
+	default: // the first only ends the line
+		_ = t.Conn.Write(wire.TypeInput, []byte("\x04\x04"))
+	}
+}
+
+// findDetachKey knows the forms that a terminal sends once an editor has asked
+// for xterm's or kitty's extended keys.
+func (t *Terminal) findDetachKey(keys []byte) int {
+	if t.DetachKey == 0 {
+		return -1
+	}
+	code := bytes.ToLower([]byte{t.DetachKey + '@'})[0]
+	for _, form := range [][]byte{{t.DetachKey}, fmt.Appendf(nil, "\x1b[27;5;%d~", code), fmt.Appendf(nil, "\x1b[%d;5u", code)} {
+		if at := bytes.Index(keys, form); at >= 0 {
+			return at
+		}
+	}
+	return -1
+}
