@@ -4,32 +4,28 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
-// overlayThreads is how many overlays are mounted at a time.
-const overlayThreads = 2
-
-func mountOverlays(overlays []Overlay) error {
-	errs := make([]error, len(overlays))
-	var all sync.WaitGroup
-	for first := range overlayThreads {
-		all.Go(func() {
-			for i := first; i < len(overlays); i += overlayThreads {
-				errs[i] = mountOverlay(overlays[i])
-			}
-		})
+func (b *builder) mountOverlays(overlays []Overlay) error {
+	if err := b.view.update(b.forker); err != nil {
+		return err
 	}
-	all.Wait()
-	return errors.Join(errs...)
+	var failures error
+	for _, o := range overlays {
+		if isMounted(o.Merged()) { // a second mount would break the first
+			continue
+		}
+		err := mountOverlay(o)
+		if failures = errors.Join(failures, err); err == nil {
+			b.view.own = append(b.view.own, o.Merged())
+		}
+	}
+	return failures
 }
 
 func mountOverlay(o Overlay) error {
-	if isMounted(o.Merged()) { // a second mount would break the first
-		return nil
-	}
 	options := "userxattr"
 	for _, layer := range []struct{ option, path string }{{"lowerdir", o.Lower}, {"upperdir", o.Dir + "/upper"}, {"workdir", o.Dir + "/work"}} {
 		if layer.path != o.Lower {

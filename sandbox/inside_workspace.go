@@ -7,6 +7,7 @@ import (
 	"runtime"
 
 	"opencode-pty-supervisor/internal/threads"
+	"opencode-pty-supervisor/sandbox/internal/bare"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,7 +15,8 @@ import (
 // A builder is the thread of a workspace that carries out orders. It visits
 // other mount namespaces, and returns to the host's view after each.
 type builder struct {
-	home      int // the workspace's own mount namespace
+	forker    *bare.Forker
+	view      *hostView
 	templates [templateSlots]*template
 }
 
@@ -34,7 +36,7 @@ func serve(supervisor link) error {
 	if err != nil {
 		return err
 	}
-	threads.Reserve(overlayThreads) // the end of this process is that of every session
+	threads.Reserve(1) // the end of this process is that of every session
 	if err := supervisor.send(report{}); err != nil {
 		return err
 	}
@@ -51,7 +53,7 @@ func serve(supervisor link) error {
 		err = supervisor.send(failure(err), made...)
 		closeAll(made...)
 		if err == nil {
-			err = unix.Setns(b.home, unix.CLONE_NEWNS)
+			err = b.view.enter()
 		}
 		if err != nil {
 			return err
@@ -60,9 +62,6 @@ func serve(supervisor link) error {
 }
 
 func enterWorkspace() (*builder, error) {
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
-		return nil, fmt.Errorf("detach from the host's mounts: %w", err)
-	}
 	if err := unix.Sethostname([]byte(Hostname)); err != nil {
 		return nil, fmt.Errorf("set the host name: %w", err)
 	}
@@ -76,8 +75,12 @@ func enterWorkspace() (*builder, error) {
 		return nil, fmt.Errorf("give a thread a root of its own: %w", err)
 	}
 	unix.Umask(0)
-	home, err := openMountNamespace()
-	return &builder{home: home}, err
+	forker, err := bare.NewForker()
+	if err != nil {
+		return nil, err
+	}
+	view, err := newHostView(forker)
+	return &builder{forker: forker, view: view}, err
 }
 
 // emptyBoundingSet is for launchers to inherit. Their ambient capabilities do not
@@ -107,7 +110,7 @@ func (b *builder) obey(o order, files []*os.File) ([]*os.File, error) {
 		}
 		return []*os.File{os.NewFile(uintptr(fd), "socket")}, nil
 	case opOverlay:
-		return nil, mountOverlays(o.Overlays)
+		return nil, b.mountOverlays(o.Overlays)
 	default:
 		return nil, renew(files[0], o.Guards)
 	}
@@ -115,6 +118,9 @@ func (b *builder) obey(o order, files []*os.File) ([]*os.File, error) {
 
 // spawn keeps the template in a slot that the supervisor chose.
 func (b *builder) spawn(o order, link *os.File) (_ *os.File, err error) {
+	if err := b.view.update(b.forker); err != nil {
+		return nil, err
+	}
 	files := []uintptr{0, 1, 2, link.Fd()}
 	if o.Cgroup != "" {
 		dir, err := openSource(o.Cgroup) // now, while the host is in view

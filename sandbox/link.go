@@ -14,7 +14,7 @@ import (
 
 // revision changes with the messages below and the types that they hold, so
 // that a launcher program of another build is recognised.
-const revision = "2"
+const revision = "3"
 
 // linkFD is where a helper finds its link.
 const linkFD = 3

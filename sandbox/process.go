@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,6 +22,25 @@ func adopt(pidfd int) process {
 func (p process) kill() {
 	raw, _ := p.pidfd.SyscallConn()
 	_ = raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), unix.SIGKILL, nil, 0) })
+}
+
+// end kills the process and releases the pidfd. It waits for the exit, unless the kernel
+// cannot end the process in good time. It accepts the zero process.
+func (p process) end() {
+	if p.pidfd == nil {
+		return
+	}
+	p.kill()
+	_ = p.pidfd.SetReadDeadline(time.Now().Add(answerTimeout))
+	_ = p.wait()
+	closeAll(p.pidfd)
+}
+
+// enterMounts moves the calling thread into the process's mount namespace.
+func (p process) enterMounts() (err error) {
+	raw, _ := p.pidfd.SyscallConn()
+	_ = raw.Control(func(fd uintptr) { err = unix.Setns(int(fd), unix.CLONE_NEWNS) })
+	return err
 }
 
 // wait blocks until the process has exited, and reaps it if it is our child.

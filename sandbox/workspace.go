@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"opencode-pty-supervisor/wire"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -42,6 +44,9 @@ type Workspace struct {
 }
 
 const templateSlots = 4
+
+var errTooLarge = errors.New("the sandbox's paths and the files copied into it are over the limit of 16 MiB together. " +
+	"The likely cause is large certificate files, named by SSL_CERT_FILE and the like: use smaller ones, or show them with --ro")
 
 // NewWorkspace starts a workspace in which the caller's user and group appear
 // as uid and gid, neither of which may be 0.
@@ -91,7 +96,7 @@ func (r *Runtime) spawnWorkspace(link *os.File, uid, gid int) (pidfd int, err er
 		Files: []uintptr{null.Fd(), null.Fd(), null.Fd(), link.Fd(), r.program.Fd()},
 		Sys: &syscall.SysProcAttr{
 			Setsid:      true,
-			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWUTS,
+			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWUTS,
 			UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: os.Geteuid(), Size: 1}},
 			GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: os.Getegid(), Size: 1}},
 			AmbientCaps: helperCaps,
@@ -109,6 +114,9 @@ func (w *Workspace) call(o order, files ...*os.File) (*os.File, error) {
 	var r report
 	var made []*os.File
 	err := w.link.send(o, files...)
+	if errors.Is(err, wire.ErrMalformed) { // nothing was sent
+		return nil, errTooLarge
+	}
 	if err == nil {
 		r, made, err = w.link.await()
 	}
@@ -163,6 +171,10 @@ func (w *Workspace) MountOverlays(overlays ...Overlay) error {
 	_, err := w.call(order{Op: opOverlay, Overlays: overlays})
 	return err
 }
+
+// HasCurrentMounts reports whether a launcher built for the plan would have the host's
+// present mounts. It always would, provided that the plan's Epoch has changed with them.
+func (w *Workspace) HasCurrentMounts(Plan) bool { return true }
 
 // Done is closed when the workspace and every process in it have ended.
 func (w *Workspace) Done() <-chan struct{} { return w.done }
