@@ -27,7 +27,7 @@ const (
 	OpKill     = "kill"     //   Kill: Session
 	OpAllow    = "allow"    // + Allow: None
 	OpPublish  = "publish"  // + Publish: None
-	OpDenials  = "denials"  // + Place: []Denial
+	OpDenials  = "denials"  // + Scope: []Denial
 	OpPolicy   = "policy"   // + Launch: Policy
 	OpExplain  = "explain"  // + Explain: []string
 	OpClean    = "clean"    // + Clean: Cleaned
@@ -86,8 +86,8 @@ func (s *Strings) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// A Place selects a workspace.
-type Place struct {
+// A Scope selects a project and profile.
+type Scope struct {
 	// Project is an absolute path. Empty means the git work tree around the
 	// request's directory, or else that directory.
 	Project string `json:"project,omitempty"`
@@ -96,7 +96,7 @@ type Place struct {
 
 // Flags are what a request may add to the policy.
 type Flags struct {
-	Place
+	Scope
 	Private   bool     `json:"private,omitempty"`
 	Memory    string   `json:"memory,omitempty"`
 	Pids      *int64   `json:"pids,omitempty"`
@@ -126,8 +126,8 @@ type Launch struct {
 	Title     string `json:"title,omitempty"`
 	// Owner labels the session in listings.
 	Owner string `json:"owner,omitempty"`
-	// Host is the token of an agent, with which the session then ends.
-	Host string `json:"host,omitempty"`
+	// AgentToken names an agent, with which the session then ends.
+	AgentToken string `json:"host,omitempty"`
 	// Pipes replaces the terminal, which is otherwise Cols by Rows.
 	Pipes       bool   `json:"pipes,omitempty"`
 	MergeStderr bool   `json:"mergeStderr,omitempty"`
@@ -184,6 +184,9 @@ type Session struct {
 type Target struct {
 	ID string `json:"id"`
 }
+
+// SessionID returns the ID, for code that takes any parameters with a Target in them.
+func (t Target) SessionID() string { return t.ID }
 
 // Attach watches a session's terminal.
 type Attach struct {
@@ -292,7 +295,7 @@ type Kill struct {
 
 // Allow lets a workspace reach hosts for as long as it lasts.
 type Allow struct {
-	Place
+	Scope
 	Rules []string `json:"rules"`
 	// Save also adds the rules to the project's section of the config, or with
 	// Everywhere to its top level.
@@ -302,7 +305,7 @@ type Allow struct {
 
 // Publish exposes a workspace's ports on the host's loopback for as long as it lasts.
 type Publish struct {
-	Place
+	Scope
 	Ports []string `json:"ports"`
 }
 
@@ -341,7 +344,7 @@ type Explain struct {
 
 // Clean removes the private homes of one project, or of all.
 type Clean struct {
-	Place
+	Scope
 	All bool `json:"all,omitempty"`
 }
 

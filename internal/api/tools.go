@@ -2,50 +2,50 @@ package api
 
 import "encoding/json"
 
-// The operations behind the five tools. A host is an agent's process, and an
-// owner is one of its conversations.
+// The operations behind the five tools. On the wire, an agent and its token
+// are spelled "host", and a conversation "owner".
 const (
-	OpHost    = "host"    // + Host: Hosted, then an Event for each notice
-	OpTool    = "tool"    //   Tool (+ for pty_spawn): Ask if it was wanted, then ToolResult
-	OpConfirm = "confirm" //   None: the second request on a connection that got an Ask
-	OpForget  = "forget"  //   Forget: None
+	OpRegister = "host"    // + Register: Registered, then an Event for each notice
+	OpTool     = "tool"    //   Tool (+ for pty_spawn): Ask if it was wanted, then ToolResult
+	OpConfirm  = "confirm" //   None: the second request on a connection that got an Ask
+	OpForget   = "forget"  //   Forget: None
 )
 
-// Host registers an agent for as long as the connection lasts. Its sessions end
+// Register registers an agent for as long as the connection lasts. Its sessions end
 // with that. The request's directory is the one that the agent works in.
-type Host struct {
+type Register struct {
 	Flags
 	Environ Strings `json:"environ,omitempty"`
-	// StandIns keeps sessions from creating the files that OpenCode would load.
-	StandIns bool `json:"standIns,omitempty"`
+	// Placeholders keeps sessions from creating the files that OpenCode would load.
+	Placeholders bool `json:"standIns,omitempty"`
 }
 
-// Hosted answers Host.
-type Hosted struct {
-	// Host is the token for later requests.
-	Host    string   `json:"host"`
+// Registered answers Register.
+type Registered struct {
+	// Token names the agent in later requests.
+	Token   string   `json:"host"`
 	Project string   `json:"project"`
 	Notices []string `json:"notices,omitempty"`
-	// OpenCodeShell says whether the user wants the host's shell tool routed.
+	// OpenCodeShell says whether the user wants the agent's shell tool routed.
 	OpenCodeShell bool `json:"opencodeShell"`
-	// MainProcessOnly says that the supervisor refuses the host's children.
+	// MainProcessOnly says that the supervisor refuses the agent's children.
 	MainProcessOnly bool `json:"mainProcessOnly,omitempty"`
 }
 
 // An Event is the exit notice of a session that was spawned with notifyOnExit.
 type Event struct {
-	Owner       string `json:"owner"`
-	ID          string `json:"id"`
-	Description string `json:"description"`
-	Text        string `json:"text"`
+	Conversation string `json:"owner"`
+	ID           string `json:"id"`
+	Description  string `json:"description"`
+	Text         string `json:"text"`
 }
 
 // Tool calls one of the five tools.
 type Tool struct {
-	Host  string          `json:"host"`
-	Owner string          `json:"owner"`
-	Name  string          `json:"name"`
-	Args  json.RawMessage `json:"args,omitempty"`
+	Token        string          `json:"host"`
+	Conversation string          `json:"owner"`
+	Name         string          `json:"name"`
+	Args         json.RawMessage `json:"args,omitempty"`
 	// Ask makes pty_spawn and pty_write reply with an Ask, and wait for a confirm.
 	Ask bool `json:"ask,omitempty"`
 }
@@ -56,7 +56,7 @@ type ToolReply struct {
 	Result *ToolResult `json:"result,omitempty"`
 }
 
-// An Ask lists what the host must permit before the tool acts.
+// An Ask lists what the agent must permit before the tool acts.
 type Ask struct {
 	Shell []string `json:"shell"`
 	// ExternalDirectory is the working directory, if it is outside the project.
@@ -74,8 +74,8 @@ type ToolResult struct {
 	TimedOut   *bool  `json:"timedOut,omitempty"`
 }
 
-// Forget ends and forgets an owner's sessions, and refuses it any more.
+// Forget ends and forgets a conversation's sessions, and refuses it any more.
 type Forget struct {
-	Host  string `json:"host"`
-	Owner string `json:"owner"`
+	Token        string `json:"host"`
+	Conversation string `json:"owner"`
 }

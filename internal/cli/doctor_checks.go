@@ -155,7 +155,7 @@ func probeSession() (seen map[string]string, exit wire.Exit, err error) {
 	defer dir.Close()
 
 	launch := api.Launch{
-		Flags: api.Flags{Place: api.Place{Project: project}, Private: true},
+		Flags: api.Flags{Scope: api.Scope{Project: project}, Private: true},
 		Argv:  api.Strings{"/bin/sh", "-c", probeScript, "opty-doctor", canary}, Environ: os.Environ(), Title: "opty doctor", TimeoutMs: 60_000,
 	}
 	var started api.Started

@@ -35,7 +35,7 @@ func (f *launchFlags) register(c *cobra.Command) {
 	flags.StringVar(&f.Memory, "memory", "", "limit memory to `SIZE`, such as 512M (default: half of RAM)")
 	flags.Int64Var(&f.pids, "pids", 0, "limit processes and threads to `N` (default: 4096)")
 	flags.Float64Var(&f.cpus, "cpus", 0, "limit CPU time to `N` processors, such as 1.5")
-	registerPlace(c, &f.Place)
+	registerScope(c, &f.Scope)
 	flags.StringVar(&f.workdir, "workdir", "", "run in `DIR` (default: here, or the top of a --project that is elsewhere)")
 	flags.StringArrayVar(&f.RO, "ro", nil, "also show `PATH`, read-only")
 	flags.StringArrayVar(&f.RW, "rw", nil, "also show `PATH`, writable")
@@ -70,9 +70,9 @@ func (f *launchFlags) check(c *cobra.Command, _ []string) error {
 	return nil
 }
 
-func registerPlace(c *cobra.Command, place *api.Place) {
-	c.Flags().StringVar(&place.Project, "project", "", "make `DIR` the project (default: the git work tree, else here)")
-	c.Flags().StringVar(&place.Profile, "profile", "", "use the profile `NAME`, such as browser")
+func registerScope(c *cobra.Command, scope *api.Scope) {
+	c.Flags().StringVar(&scope.Project, "project", "", "make `DIR` the project (default: the git work tree, else here)")
+	c.Flags().StringVar(&scope.Profile, "profile", "", "use the profile `NAME`, such as browser")
 	_ = c.MarkFlagDirname("project")
 }
 
@@ -90,7 +90,7 @@ func (f *launchFlags) launch(argv []string) (launch *api.Launch, dir string, err
 			}
 		}
 	}
-	if err := resolvePlace(&l.Place); err != nil {
+	if err := resolveScope(&l.Scope); err != nil {
 		return nil, "", err
 	}
 	if f.workdir != "" {
@@ -111,9 +111,9 @@ func inheritedOpenFiles() uint64 {
 	return limit.Cur
 }
 
-func resolvePlace(place *api.Place) (err error) {
-	if place.Project != "" {
-		place.Project, err = absolute(place.Project)
+func resolveScope(scope *api.Scope) (err error) {
+	if scope.Project != "" {
+		scope.Project, err = absolute(scope.Project)
 	}
 	return err
 }

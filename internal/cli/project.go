@@ -13,11 +13,11 @@ import (
 	"opencode-pty-supervisor/internal/printable"
 )
 
-// placeCommand makes a command about a workspace, which run finds in place.
-func placeCommand(c *cobra.Command, place *api.Place, run func(args []string) error) *cobra.Command {
-	registerPlace(c, place)
+// scopeCommand makes a command about a project and profile. It fills in scope before it calls run.
+func scopeCommand(c *cobra.Command, scope *api.Scope, run func(args []string) error) *cobra.Command {
+	registerScope(c, scope)
 	c.RunE = func(_ *cobra.Command, args []string) error {
-		if err := resolvePlace(place); err != nil {
+		if err := resolveScope(scope); err != nil {
 			return err
 		}
 		return run(args)
@@ -59,7 +59,7 @@ func policyCommand() *cobra.Command {
 
 func allowCommand() *cobra.Command {
 	var allow api.Allow
-	c := placeCommand(&cobra.Command{
+	c := scopeCommand(&cobra.Command{
 		Use:   "allow HOST[:PORT]...",
 		Short: "Let this project's sessions reach a host",
 		Long: `Let this project's sessions, running ones too, reach a host on ports 80 and 443
@@ -67,7 +67,7 @@ or on the port given. *.example.com stands for the names beneath it, and '*' for
 any public host. Without --save this lasts until the workspace has been idle for
 ten minutes, or the supervisor stops.`,
 		Args: operands(1, -1),
-	}, &allow.Place, func(rules []string) error {
+	}, &allow.Scope, func(rules []string) error {
 		allow.Rules = rules
 		return askIn(".", api.OpAllow, allow, &api.None{})
 	})
@@ -77,26 +77,26 @@ ten minutes, or the supervisor stops.`,
 
 func publishCommand() *cobra.Command {
 	var publish api.Publish
-	return placeCommand(&cobra.Command{
+	return scopeCommand(&cobra.Command{
 		Use:   "publish PORT...",
 		Short: "Expose a port of this project's sessions on the host's loopback",
 		Args:  operands(1, -1),
-	}, &publish.Place, func(ports []string) error {
+	}, &publish.Scope, func(ports []string) error {
 		publish.Ports = ports
 		return askIn(".", api.OpPublish, publish, &api.None{})
 	})
 }
 
 func denialsCommand() *cobra.Command {
-	var place api.Place
+	var scope api.Scope
 	var asJSON bool
-	c := placeCommand(&cobra.Command{
+	c := scopeCommand(&cobra.Command{
 		Use:   "denials",
 		Short: "List the hosts that this project's sessions were recently refused",
 		Args:  operands(0, 0),
-	}, &place, func([]string) error {
+	}, &scope, func([]string) error {
 		var denials []api.Denial
-		if err := askIn(".", api.OpDenials, place, &denials); err != nil {
+		if err := askIn(".", api.OpDenials, scope, &denials); err != nil {
 			return err
 		}
 		if asJSON {
@@ -117,12 +117,12 @@ func denialsCommand() *cobra.Command {
 
 func cleanCommand() *cobra.Command {
 	var clean api.Clean
-	c := placeCommand(&cobra.Command{
+	c := scopeCommand(&cobra.Command{
 		Use:   "clean",
 		Short: "Remove this project's private homes and caches",
 		Long:  "Remove this project's private homes and caches, of every profile. The project\nitself is not touched, and a home that is in use is kept.",
 		Args:  operands(0, 0),
-	}, &clean.Place, func([]string) error {
+	}, &clean.Scope, func([]string) error {
 		var cleaned api.Cleaned
 		if err := askIn(".", api.OpClean, clean, &cleaned); err != nil {
 			return err

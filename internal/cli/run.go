@@ -31,7 +31,7 @@ if opty failed; 126 if it cannot be executed; 127 if it was not found.`,
 		RunE:    func(_ *cobra.Command, argv []string) error { return flags.run(argv) },
 	}
 	flags.register(c)
-	c.Flags().StringVar(&flags.Host, "host", "", "end with the agent that registered as `TOKEN`")
+	c.Flags().StringVar(&flags.AgentToken, "host", "", "end with the agent that registered as `TOKEN`")
 	_ = c.Flags().MarkHidden("host") // the plugin's
 	return c
 }

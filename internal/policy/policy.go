@@ -26,8 +26,11 @@ type Policy struct {
 	Memory, Pids Limit[int64]
 	CPUs         Limit[float64]
 	Grace        time.Duration
-	Network      netrule.Grant
 	Clipboard    bool
+	// Network lasts as long as the session. Routes are the config's, and hold for the
+	// whole workspace until a later policy has others.
+	Network netrule.Grant
+	Routes  netrule.Routes
 	// OpenCodeShell says whether the plugin routes the host's shell tool.
 	OpenCodeShell bool
 

@@ -127,7 +127,7 @@ func (b *builder) mountTrees() error {
 func (b *builder) mountTree(tree sourced, kind sandbox.MountKind, topic string) error {
 	r := b.probe.follow(tree.value)
 	switch why := b.tooWide(r.real); {
-	case !r.node.exists() && tree.source == "flag":
+	case !r.node.exists() && tree.source == byFlag:
 		return fmt.Errorf("--%s: %q does not exist", topic, tree.value)
 	case !r.node.exists():
 		b.note(topic, b.Display(tree.value), "skipped, as it does not exist; "+tree.source)

@@ -67,14 +67,9 @@ func (r *Resolver) Resolve(request Request) (*Policy, error) {
 		return nil, err
 	}
 
-	if r.host.root { // who can read every secret that is added to /etc
-		r.recheck()
-	}
+	system := r.currentSystem()
 	r.mu.Lock()
-	if r.system == nil || lstat("/etc") != r.system.probe.seen["/etc"] {
-		r.system, r.scanned = scanSystem(r.host), time.Now()
-	}
-	system, p := r.system, r.remembered[key]
+	p := r.remembered[key]
 	r.mu.Unlock()
 	if request.Survey {
 		return resolve(r.host, system, request)
@@ -95,17 +90,35 @@ func (r *Resolver) Resolve(request Request) (*Policy, error) {
 	return p, nil
 }
 
-// recheck is the part of Refresh that is quick enough for a request's path. It
-// cannot rely on a Refresh, which may still be under way.
-func (r *Resolver) recheck() {
+// currentSystem does the checks that are quick enough for a request's path. Root can
+// read every secret that is added to /etc, so for root it looks deeper once a second.
+// It cannot leave that to Refresh, which may still be under way.
+func (r *Resolver) currentSystem() *system {
+	r.mu.Lock()
+	system, deep := r.system, r.host.root && time.Since(r.rechecked) > recheckSystem
+	r.mu.Unlock()
+	began := time.Now()
+	if system == nil || lstat("/etc") != system.probe.seen["/etc"] || deep && !system.probe.holds() {
+		system = r.rescan()
+	}
+	if deep {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.rechecked = began
+	}
+	return system
+}
+
+// rescan holds no lock while it reads, so several may run. The one that began last counts.
+func (r *Resolver) rescan() *system {
+	began := time.Now()
+	system := scanSystem(r.host)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.system == nil || time.Since(r.rechecked) <= recheckSystem {
-		return
+	if r.system == nil || began.After(r.scanned) {
+		r.system, r.scanned = system, began
 	}
-	if r.rechecked = time.Now(); !r.system.probe.holds() {
-		r.system = nil
-	}
+	return system
 }
 
 // Project returns the request's project, even if it could have no session.
@@ -128,13 +141,9 @@ func (r *Resolver) Refresh(force bool) {
 		r.scanned = r.checked // so that no other caller scans too
 	}
 	r.mu.Unlock()
-	if !due || system != nil && !old && system.probe.holds() {
-		return
+	if due && (system == nil || old || !system.probe.holds()) {
+		r.rescan()
 	}
-	system = scanSystem(r.host)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.system, r.scanned = system, time.Now()
 }
 
 // A builder is a policy in the making.

@@ -18,6 +18,7 @@ const (
 	defaultPids  = 4096
 	defaultGrace = time.Second
 	byDefault    = "default"
+	byFlag       = "flag"
 )
 
 var builtinProfiles = map[string]config.Layer{
@@ -103,11 +104,15 @@ func (b *builder) addLists(l config.Layer) {
 
 	n := &b.Network
 	n.Allow = append(n.Allow, noted(b, "allow", l.Allow, l.Source)...)
-	n.Hosts = append(n.Hosts, noted(b, "add-host", l.Hosts, l.Source)...)
+	hosts := &b.Routes.Hosts
+	if l.Source == byFlag {
+		hosts = &n.Hosts
+	}
+	*hosts = append(*hosts, noted(b, "add-host", l.Hosts, l.Source)...)
 	n.Publish = append(n.Publish, noted(b, "publish", l.Publish, l.Source)...)
 	n.HostPorts = append(n.HostPorts, noted(b, "host-port", l.HostPorts, l.Source)...)
 	if l.Proxy != nil {
-		n.Proxy = l.Proxy
+		b.Routes.Proxy = l.Proxy
 		b.note("proxy", l.Proxy.String(), l.Source)
 	}
 }
@@ -131,7 +136,7 @@ func (b *builder) layers(file *config.File) ([]config.Layer, error) {
 				b.Profile, strings.Join(slices.Compact(names), ", "), b.host.ConfigFile)
 		}
 		layers = append(layers, builtin, own)
-		b.note("profile", b.Profile, "flag")
+		b.note("profile", b.Profile, byFlag)
 	}
 	for _, dir := range slices.Sorted(maps.Keys(file.Projects)) {
 		// A symlink inside the project must not draw another project's section.
@@ -163,7 +168,7 @@ func restrictions(section config.Layer, dir string) config.Layer {
 }
 
 func flagLayer(f api.Flags) (l config.Layer, err error) {
-	l = config.Layer{Source: "flag", Pids: f.Pids, CPUs: f.CPUs}
+	l = config.Layer{Source: byFlag, Pids: f.Pids, CPUs: f.CPUs}
 	check := func(flag string, failure error) {
 		if err == nil && failure != nil {
 			err = fmt.Errorf("--%s: %w", flag, failure)

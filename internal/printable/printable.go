@@ -45,3 +45,12 @@ func Clip(s string, limit int) string {
 	}
 	return string([]rune(s)[:limit-1]) + "…"
 }
+
+// Texts applies Text to each.
+func Texts(texts []string) []string {
+	safe := make([]string, len(texts))
+	for i, text := range texts {
+		safe[i] = Text(text)
+	}
+	return safe
+}

@@ -12,18 +12,21 @@ import (
 
 // serveAttach shows a session's terminal to one more client, who can leave at
 // any time, and who holds nobody up.
-func (s *supervisor) serveAttach(c *client, attach *api.Attach) error {
-	n, err := s.findConsole(attach.ID)
+func (s *supervisor) serveAttach(c *connection, attach *api.Attach) error {
+	watched, err := s.sessions.Find(attach.ID)
+	if err == nil {
+		err = watched.CheckTerminal()
+	}
 	if err != nil {
 		return err
 	}
-	controlled := n
+	controlled := watched
 	if attach.ReadOnly {
 		controlled = nil
 	} else {
-		n.console.Resize(attach.Cols, attach.Rows)
+		watched.Console.Resize(attach.Cols, attach.Rows)
 	}
-	if err := c.reply(api.Attached{Clipboard: n.policy.Clipboard}); err != nil {
+	if err := c.reply(api.Attached{Clipboard: watched.Policy.Clipboard}); err != nil {
 		return err
 	}
 
@@ -35,11 +38,10 @@ func (s *supervisor) serveAttach(c *client, attach *api.Attach) error {
 	}()
 	defer c.stopListening(listening)
 
-	for watcher := n.console.Watch(); ; {
+	for watcher := watched.Console.Watch(); ; {
 		output, err := watcher.Next(ctx)
 		if errors.Is(err, io.EOF) {
-			<-n.ended
-			return c.sendEnd(n, nil)
+			return c.sendEnd(watched, nil)
 		}
 		if cmp.Or(err, ctx.Err()) != nil || c.Write(wire.TypeOutput, output) != nil {
 			if cause := context.Cause(ctx); errors.Is(cause, wire.ErrMalformed) {

@@ -6,14 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-
-	"opencode-pty-supervisor/internal/printable"
 )
 
-const (
-	maxLogSize       = 4 << 20
-	maxLoggedCommand = 1000
-)
+const maxLogSize = 4 << 20
 
 // openLog writes JSON lines to stderr, or on demand to a file in the state directory.
 func openLog(toFile bool, stateDir string) (*slog.Logger, error) {
@@ -62,13 +57,4 @@ func (l *logFile) Write(line []byte) (int, error) {
 		_ = l.open() // or go on with the old file
 	}
 	return l.file.Write(line)
-}
-
-// logAttrs never includes input or the environment.
-func (c *caller) logAttrs() []any {
-	return []any{
-		slog.Group("peer", "pid", c.peer.PID, "uid", c.peer.UID, "gid", c.peer.GID),
-		"project", printable.Text(c.project),
-		"command", printable.Clip(printable.Command(c.argv), maxLoggedCommand),
-	}
 }

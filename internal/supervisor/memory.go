@@ -21,12 +21,3 @@ func trimHeap() {
 		debug.FreeOSMemory()
 	}
 }
-
-// growStack grows a new goroutine's stack in one step, while it is shallow. Doubling
-// it on the way down costs a tenth of a millisecond on a request's path.
-//
-//go:noinline
-func growStack() {
-	var frame [24 << 10]byte
-	runtime.KeepAlive(&frame)
-}

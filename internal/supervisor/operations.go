@@ -9,39 +9,40 @@ import (
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/session"
 	"opencode-pty-supervisor/internal/version"
 )
 
 // An operation serves a Request. Its error goes to the client as a refusal.
-type operation func(s *supervisor, c *client, params []byte) error
+type operation func(s *supervisor, c *connection, params []byte) error
 
 var operations = map[string]operation{
 	api.OpRun:      streaming((*supervisor).serveRun),
 	api.OpStart:    streaming((*supervisor).serveBackground),
 	api.OpAttach:   streaming((*supervisor).serveAttach),
-	api.OpList:     onSessions((*supervisor).list),
-	api.OpSend:     onSessions((*supervisor).send),
-	api.OpRead:     onSessions((*supervisor).read),
-	api.OpScreen:   onSessions((*supervisor).screen),
-	api.OpWait:     onSessions((*supervisor).wait),
-	api.OpSignal:   onSessions((*supervisor).signal),
-	api.OpKill:     onSessions((*supervisor).kill),
-	api.OpStatus:   onSessions((*supervisor).status),
+	api.OpList:     answering((*supervisor).list),
+	api.OpSend:     onSession(send),
+	api.OpRead:     onSession(read),
+	api.OpScreen:   onSession(screen),
+	api.OpWait:     onSession(wait),
+	api.OpSignal:   onSession(signal),
+	api.OpKill:     onSession(kill),
+	api.OpStatus:   answering((*supervisor).status),
 	api.OpAllow:    onProject((*supervisor).allow),
 	api.OpPublish:  onProject((*supervisor).publish),
 	api.OpDenials:  onProject((*supervisor).denials),
 	api.OpPolicy:   onProject((*supervisor).describePolicy),
 	api.OpExplain:  onProject((*supervisor).explain),
 	api.OpClean:    onProject((*supervisor).clean),
-	api.OpHost:     streaming((*supervisor).serveHost),
+	api.OpRegister: streaming((*supervisor).serveAgent),
 	api.OpTool:     streaming((*supervisor).serveTool),
-	api.OpForget:   onSessions((*supervisor).forget),
+	api.OpForget:   answering((*supervisor).forget),
 	api.OpShutdown: (*supervisor).shutdown,
 }
 
 // streaming makes an operation that sends its own frames.
-func streaming[P any](serve func(*supervisor, *client, *P) error) operation {
-	return func(s *supervisor, c *client, raw []byte) error {
+func streaming[P any](serve func(*supervisor, *connection, *P) error) operation {
+	return func(s *supervisor, c *connection, raw []byte) error {
 		params := new(P)
 		if err := decode(raw, params); err != nil {
 			return err
@@ -50,11 +51,11 @@ func streaming[P any](serve func(*supervisor, *client, *P) error) operation {
 	}
 }
 
-// onSessions makes an operation with one reply, which is given up when the
+// answering makes an operation with one reply, which is given up when the
 // client closes the connection.
-func onSessions[P, R any](answer func(*supervisor, context.Context, P) (R, error)) operation {
-	return streaming(func(s *supervisor, c *client, params *P) error {
-		ctx, stop := c.untilHangUp(context.Background())
+func answering[P, R any](answer func(*supervisor, context.Context, P) (R, error)) operation {
+	return streaming(func(s *supervisor, c *connection, params *P) error {
+		ctx, stop := c.UntilHangUp(context.Background())
 		defer stop()
 		result, err := answer(s, ctx, *params)
 		if errors.Is(err, context.Canceled) {
@@ -68,13 +69,15 @@ func onSessions[P, R any](answer func(*supervisor, context.Context, P) (R, error
 }
 
 // onProject makes an operation with one reply, about the request's directory.
-func onProject[P, R any](answer func(*supervisor, place, P) (R, error)) operation {
-	return streaming(func(s *supervisor, c *client, params *P) error {
-		dir, err := c.directory()
+func onProject[P, R any](answer func(*supervisor, context.Context, session.Workdir, P) (R, error)) operation {
+	return streaming(func(s *supervisor, c *connection, params *P) error {
+		dir, err := c.workdir()
 		if err != nil {
 			return err
 		}
-		result, err := answer(s, dir, *params)
+		ctx, stop := c.untilClosed(s.ctx)
+		defer stop()
+		result, err := answer(s, ctx, dir, *params)
 		if err != nil {
 			return err
 		}
@@ -82,23 +85,31 @@ func onProject[P, R any](answer func(*supervisor, place, P) (R, error)) operatio
 	})
 }
 
+func (c *connection) workdir() (session.Workdir, error) {
+	dir, err := c.Directory()
+	if err != nil {
+		return session.Workdir{}, err
+	}
+	return session.Locate(dir)
+}
+
 func (s *supervisor) status(context.Context, api.None) (api.Status, error) {
 	return api.Status{
 		Version:         version.Version,
 		PID:             os.Getpid(),
 		OnDemand:        s.OnDemand,
-		Sessions:        s.sessions.running(),
+		Sessions:        s.sessions.Running(),
 		MaxSessions:     s.MaxSessions,
-		Workspaces:      s.workspaces.count(),
+		Workspaces:      s.workspaces.Count(),
 		Goroutines:      runtime.NumGoroutine(),
 		ClientUnit:      s.Pin.Unit,
 		MainProcessOnly: s.Pin.PIDFile != "",
-		Unenforced:      s.limits.unenforced(),
+		Unenforced:      s.limiter.Unenforced(),
 	}, nil
 }
 
 // shutdown takes no notice of its parameters, so that any build can stop any other.
-func (s *supervisor) shutdown(c *client, _ []byte) error {
+func (s *supervisor) shutdown(c *connection, _ []byte) error {
 	err := c.reply(api.None{})
 	// A copy that is never closed ends the connection only when this process has.
 	raw, _ := c.socket.SyscallConn()

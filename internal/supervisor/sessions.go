@@ -1,137 +1,54 @@
 package supervisor
 
 import (
-	"crypto/rand"
-	"encoding/hex"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"sync"
-	"time"
+	"context"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/session"
 )
 
-// maxEnded bounds the background sessions that are kept after their exit.
-const maxEnded = 64
+// This file has the operations on sessions that exist already.
 
-var errSessionLimit = errors.New("session limit reached")
-
-// sessions are those that run, and the ended ones whose output is kept.
-type sessions struct {
-	// live counts the slots that are taken, for the shutdown to wait on.
-	live sync.WaitGroup
-
-	mu      sync.Mutex
-	closing bool
-	slots   int
-	byID    map[string]*session
-	ended   []*session // the oldest first
-}
-
-// reserve takes a slot, which finish or unreserve gives back.
-func (ss *sessions) reserve(limit int) error {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	if ss.closing {
-		return errShuttingDown
+func (s *supervisor) list(context.Context, api.None) ([]api.Session, error) {
+	list := []api.Session{}
+	for _, each := range s.sessions.All() {
+		list = append(list, each.Describe())
 	}
-	if ss.slots >= limit {
-		return errSessionLimit
-	}
-	ss.slots++
-	ss.live.Add(1)
-	return nil
+	return list, nil
 }
 
-func (ss *sessions) unreserve() {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	ss.slots--
-	ss.live.Done()
+// onSession makes an operation with one reply, about the session that it names.
+func onSession[P interface{ SessionID() string }, R any](answer func(context.Context, *supervisor, *session.Session, P) (R, error)) operation {
+	return answering(func(s *supervisor, ctx context.Context, params P) (none R, _ error) {
+		target, err := s.sessions.Find(params.SessionID())
+		if err != nil {
+			return none, err
+		}
+		return answer(ctx, s, target, params)
+	})
 }
 
-// add gives the session its ID, and reports whether it missed stopAll.
-func (ss *sessions) add(n *session) (closing bool) {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	if ss.byID == nil {
-		ss.byID = map[string]*session{}
-	}
-	for n.id == "" || ss.byID[n.id] != nil {
-		var random [4]byte
-		_, _ = rand.Read(random[:]) // never fails
-		n.id = "pty_" + hex.EncodeToString(random[:])
-	}
-	ss.byID[n.id] = n
-	return ss.closing
+func send(_ context.Context, _ *supervisor, target *session.Session, send api.Send) (api.None, error) {
+	return api.None{}, target.Send(send.Data)
 }
 
-// finish frees the slot before anyone hears of the end, so that a client which
-// has just read an exit can start the next session.
-func (ss *sessions) finish(n *session) {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	ss.slots--
-	if n.held {
-		delete(ss.byID, n.id)
-	} else if ss.byID[n.id] == n {
-		ss.ended = append(ss.ended, n)
-	}
-	if len(ss.ended) > maxEnded {
-		ss.drop(ss.ended[0])
-	}
-	close(n.ended)
-	ss.live.Done()
+func read(_ context.Context, _ *supervisor, target *session.Session, read api.Read) (api.Page, error) {
+	return target.Read(read)
 }
 
-// forget makes the session's ID unknown.
-func (ss *sessions) forget(n *session) {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	ss.drop(n)
+func screen(_ context.Context, _ *supervisor, target *session.Session, _ api.Target) (api.Screen, error) {
+	return target.Screen()
 }
 
-func (ss *sessions) drop(n *session) {
-	delete(ss.byID, n.id)
-	ss.ended = slices.DeleteFunc(ss.ended, func(other *session) bool { return other == n })
+func wait(ctx context.Context, _ *supervisor, target *session.Session, wait api.Wait) (api.Waited, error) {
+	return target.Wait(ctx, wait)
 }
 
-func (ss *sessions) find(id string) (*session, error) {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	if n := ss.byID[id]; n != nil {
-		return n, nil
-	}
-	return nil, fmt.Errorf("session %.40q not found; `opty ls` lists them", id)
+func signal(_ context.Context, _ *supervisor, target *session.Session, signal api.Signal) (api.None, error) {
+	return api.None{}, target.Signal(signal.Signal)
 }
 
-// all returns the sessions, the oldest first.
-func (ss *sessions) all() []*session {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	return slices.SortedFunc(maps.Values(ss.byID), func(a, b *session) int { return a.caller.received.Compare(b.caller.received) })
-}
-
-func (ss *sessions) running() int {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	return ss.slots
-}
-
-// idleFor reports whether nothing runs, and all retained output is that old.
-func (ss *sessions) idleFor(d time.Duration) bool {
-	ss.mu.Lock()
-	defer ss.mu.Unlock()
-	return ss.slots == 0 && (len(ss.ended) == 0 || time.Since(ss.ended[len(ss.ended)-1].endedAt) >= d)
-}
-
-// stopAll refuses new sessions, stops the others and waits for their end.
-func (ss *sessions) stopAll() {
-	ss.mu.Lock()
-	ss.closing = true
-	ss.mu.Unlock()
-	for _, n := range ss.all() {
-		n.stopBecause("the supervisor is shutting down")
-	}
-	ss.live.Wait()
+// kill finishes its job even if the client leaves.
+func kill(_ context.Context, s *supervisor, target *session.Session, kill api.Kill) (api.Session, error) {
+	return s.sessions.Kill(target, kill.Cleanup)
 }

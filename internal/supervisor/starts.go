@@ -5,80 +5,80 @@ import (
 	"os"
 
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/printable"
+	"opencode-pty-supervisor/internal/session"
 	"opencode-pty-supervisor/wire"
 )
 
 // serveStart serves a client that speaks only Start and Input.
-func (s *supervisor) serveStart(c *client) error {
+func (s *supervisor) serveStart(c *connection) error {
 	start, dir, err := wire.ParseStart(c.request)
 	if err != nil {
 		return err
 	}
-	place, err := locate(dir)
+	workdir, err := session.Locate(dir)
 	if err != nil {
 		return err
 	}
 	launch := &api.Launch{Argv: start.Argv, TimeoutMs: int64(start.RuntimeSeconds) * 1000}
-	launch.Project = place.path
-	n, notices, err := s.launch(order{Launch: launch, caller: c.caller, dir: dir, held: true, quiet: true})
-	if status := execStatus(err); status != 0 {
-		s.logUnexecuted(c, err)
-		return c.sendExit(wire.Exit{Result: wire.ResultExitCode, ExecMainCode: wire.CodeExited, ExecMainStatus: status, Notices: printableAll([]string{err.Error()})})
+	launch.Project = workdir.Path
+	started, notices, err := s.launch(c, session.Request{Launch: launch, Dir: dir, Attached: true, Quiet: true})
+	if status := session.ExitStatus(err); status != 0 {
+		return c.sendExit(wire.Exit{Result: wire.ResultExitCode, ExecMainCode: wire.CodeExited, ExecMainStatus: status, Notices: []string{printable.Text(err.Error())}})
 	}
 	if err != nil {
 		return err
 	}
-	return c.hold(n, printableAll(notices))
+	return c.relay(started, notices)
 }
 
-func (s *supervisor) serveRun(c *client, launch *api.Launch) error {
-	n, err := s.launchFor(c, launch, true)
-	if n == nil {
+func (s *supervisor) serveRun(c *connection, launch *api.Launch) error {
+	started, err := s.launchAndReply(c, launch, true)
+	if started == nil {
 		return err
 	}
-	return c.hold(n, nil)
+	return c.relay(started, nil)
 }
 
-func (s *supervisor) serveBackground(c *client, launch *api.Launch) error {
+func (s *supervisor) serveBackground(c *connection, launch *api.Launch) error {
 	if launch.Pipes {
 		return errors.New("a background session needs a terminal, to keep its output")
 	}
-	_, err := s.launchFor(c, launch, false)
+	_, err := s.launchAndReply(c, launch, false)
 	return err
 }
 
-// launchFor launches and replies. The session is nil if none began.
-func (s *supervisor) launchFor(c *client, launch *api.Launch, held bool) (*session, error) {
-	dir, err := c.request.Directory()
+// launchAndReply returns a nil session if none began.
+func (s *supervisor) launchAndReply(c *connection, launch *api.Launch, attached bool) (*session.Session, error) {
+	dir, err := c.Directory()
 	if err != nil {
 		return nil, err
 	}
-	o := order{Launch: launch, caller: c.caller, dir: dir, held: held}
-	if launch.Host != "" {
-		owner, err := s.hosts.owner(launch.Host, shellOwner)
-		if err != nil {
-			return nil, err
-		}
-		o.lifetime, o.readOnlyDir = owner.ctx, owner.host.dir.readOnlyDir
-	}
-	n, notices, err := s.launch(o)
-	if status := execStatus(err); status != 0 {
-		s.logUnexecuted(c, err)
-		return nil, c.reply(api.Started{ExecStatus: status, Notices: printableAll(append(notices, err.Error()))})
+	started, notices, err := s.launch(c, session.Request{Launch: launch, Dir: dir, Attached: attached})
+	if status := session.ExitStatus(err); status != 0 {
+		return nil, c.reply(api.Started{ExecStatus: status, Notices: append(notices, printable.Text(err.Error()))})
 	}
 	if err != nil {
 		return nil, err
 	}
-	started := api.Started{ID: n.id, Notices: printableAll(notices), Clipboard: n.policy.Clipboard}
+	reply := api.Started{ID: started.ID, Notices: notices, Clipboard: started.Policy.Clipboard}
 	if !launch.Pipes {
-		return n, c.reply(started)
+		return started, c.reply(reply)
 	}
 	// The client relays the pipes itself, so their data never passes through here.
-	pipes := []*os.File{n.stdio.Stdin, n.stdio.Stdout, n.stdio.Stderr}
+	pipes := []*os.File{started.Stdio.Stdin, started.Stdio.Stdout, started.Stdio.Stderr}
 	defer wire.Frame{Files: pipes}.CloseFiles()
-	return n, c.reply(started, pipes...)
+	return started, c.reply(reply, pipes...)
 }
 
-func (s *supervisor) logUnexecuted(c *client, err error) {
-	s.log.Info("exit", append(c.logAttrs(), "result", wire.ResultExitCode, "status", execStatus(err), "reason", err)...)
+// launch hands a request down, through its agent if it has one. A launch that is kept
+// waiting is given up when the client leaves, or the supervisor shuts down.
+func (s *supervisor) launch(c *connection, request session.Request) (*session.Session, []string, error) {
+	ctx, stop := c.untilClosed(s.ctx)
+	defer stop()
+	request.Caller, request.Received = c, c.received
+	if request.AgentToken != "" {
+		return s.agents.Launch(ctx, request)
+	}
+	return s.sessions.Launch(ctx, request)
 }

@@ -8,44 +8,43 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"opencode-pty-supervisor/internal/session"
 	"opencode-pty-supervisor/wire"
 )
 
-// hold ties the session to the connection until the exit has been sent. Output
+// relay ties the session to the connection until the exit has been sent. Output
 // is read only as fast as the client takes it.
-func (c *client) hold(n *session, notices []string) error {
+func (c *connection) relay(s *session.Session, notices []string) error {
 	c.request.CloseFiles()
 	violation := make(chan error, 1)
 	listening := make(chan struct{})
 	go func() {
 		defer close(listening)
-		if err := c.obey(n); errors.Is(err, wire.ErrMalformed) {
+		if err := c.obey(s); errors.Is(err, wire.ErrMalformed) {
 			violation <- err
 		}
-		n.stop()
+		s.Stop()
 	}()
 	defer c.stopListening(listening)
 
-	if n.console != nil {
-		n.console.Pump(func(output []byte) {
+	if s.Console != nil {
+		s.Console.Pump(func(output []byte) {
 			if c.Write(wire.TypeOutput, output) != nil {
-				n.stop()
+				s.Stop()
 			}
 		})
 	}
-	<-n.ended
+	<-s.Ended()
 	select {
 	case err := <-violation:
 		return err
 	default:
-		return c.sendEnd(n, notices)
+		return c.sendEnd(s, notices)
 	}
 }
 
 // stopListening waits for the goroutine that reads from the client.
-func (c *client) stopListening(listening <-chan struct{}) {
+func (c *connection) stopListening(listening <-chan struct{}) {
 	for {
 		_ = c.socket.SetReadDeadline(time.Now())
 		select {
@@ -56,17 +55,17 @@ func (c *client) stopListening(listening <-chan struct{}) {
 	}
 }
 
-func (c *client) sendEnd(n *session, notices []string) error {
-	exit := n.exit
+func (c *connection) sendEnd(s *session.Session, notices []string) error {
+	exit, err := s.Exit()
 	exit.Notices = append(exit.Notices[:len(exit.Notices):len(exit.Notices)], notices...)
-	if n.err != nil {
-		_ = c.WriteError(strings.Join(append([]string{n.err.Error()}, exit.Notices...), ". "))
+	if err != nil {
+		_ = c.WriteError(strings.Join(append([]string{err.Error()}, exit.Notices...), ". "))
 		return nil
 	}
 	return c.sendExit(exit)
 }
 
-func (c *client) sendExit(exit wire.Exit) error {
+func (c *connection) sendExit(exit wire.Exit) error {
 	payload, err := exit.MarshalBinary()
 	if err == nil {
 		_ = c.Write(wire.TypeExit, payload)
@@ -76,7 +75,7 @@ func (c *client) sendExit(exit wire.Exit) error {
 
 // obey applies the client's frames to the session until it stops sending. With a
 // nil session it only checks them.
-func (c *client) obey(n *session) error {
+func (c *connection) obey(s *session.Session) error {
 	for {
 		frame, err := c.Read()
 		if err != nil {
@@ -89,16 +88,16 @@ func (c *client) obey(n *session) error {
 			err = fmt.Errorf("%w: %v takes no descriptor", wire.ErrMalformed, frame.Type)
 		case frame.Type != wire.TypeInput && frame.Type != wire.TypeResize && frame.Type != wire.TypeSignal:
 			err = fmt.Errorf("%w: %v cannot be sent to a running session", wire.ErrMalformed, frame.Type)
-		case n == nil:
+		case s == nil:
 		case frame.Type == wire.TypeSignal:
-			err = n.signal(frame.Payload)
-		case n.console == nil:
+			err = s.Signal(append(frame.Payload, 0)[0]) // an empty one is refused as signal 0
+		case s.Console == nil:
 			err = fmt.Errorf("%w: %v needs a terminal, and this session has pipes", wire.ErrMalformed, frame.Type)
 		case frame.Type == wire.TypeInput:
-			err = c.typeInto(n, frame.Payload)
+			err = c.typeInto(s, frame.Payload)
 		default:
 			if err = size.UnmarshalBinary(frame.Payload); err == nil {
-				n.console.Resize(size.Cols, size.Rows)
+				s.Console.Resize(size.Cols, size.Rows)
 			}
 		}
 		if err != nil {
@@ -107,25 +106,17 @@ func (c *client) obey(n *session) error {
 	}
 }
 
-func (n *session) signal(payload []byte) error {
-	if len(payload) != 1 || payload[0] == 0 || payload[0] > 64 {
-		return fmt.Errorf("%w: Signal takes one number from 1 to 64", wire.ErrMalformed)
-	}
-	n.box.launcher.Signal(unix.Signal(payload[0]))
-	return nil
-}
-
 // typeInto holds the client back while the command is not reading, but still
 // notices if it hangs up.
-func (c *client) typeInto(n *session, input []byte) error {
-	room, err := n.console.Type(input)
+func (c *connection) typeInto(s *session.Session, input []byte) error {
+	room, err := s.Console.Type(input)
 	if err != nil {
-		n.notify("input was cut: " + err.Error())
+		s.Notify("input was cut: " + err.Error())
 	}
 	if room == nil {
 		return nil
 	}
-	ctx, stop := c.untilHangUp(context.Background())
+	ctx, stop := c.UntilHangUp(context.Background())
 	defer stop()
 	select {
 	case <-room:

@@ -1,32 +1,28 @@
-// Package supervisor serves one user's sessions on a socket.
+// Package supervisor serves one user's socket. It admits connections, reads their
+// requests and hands them down to packages agent and session, which it wires together.
 //
-// A session's way from request to exit:
-//
-//	client.go     admits a connection and reads its request
-//	starts.go     makes an order of it, and replies
-//	launch.go     resolves the policy, takes a sandbox and starts the command
-//	workspace.go  keeps a project's namespaces, and spare sandboxes (box.go)
-//	session.go    waits for the command, and is the one way to end it
-//	stream.go     carries its terminal to the client, and input back
-//	record.go     writes the exit record
+//	listener.go    owns the socket
+//	connection.go  admits a client, and reads its request
+//	operations.go  is the table of requests
+//	starts.go      turns a request for a session into a launch, and replies
+//	stream.go      carries a session's terminal to the client, input back, and the exit
 package supervisor
 
 import (
 	"context"
-	"crypto/sha256"
-	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
-	"opencode-pty-supervisor/cgroup"
+	"opencode-pty-supervisor/internal/agent"
 	"opencode-pty-supervisor/internal/agent/placeholder"
 	"opencode-pty-supervisor/internal/install"
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/project"
+	"opencode-pty-supervisor/internal/session"
 	"opencode-pty-supervisor/internal/supervisor/peer"
 	"opencode-pty-supervisor/internal/version"
+	"opencode-pty-supervisor/internal/workspace"
 	"opencode-pty-supervisor/internal/workspace/watch"
 	"opencode-pty-supervisor/sandbox"
 )
@@ -55,42 +51,29 @@ type Config struct {
 
 type supervisor struct {
 	Config
-	*facilities
-	gate *peer.Gate
-
-	clients    clients
-	sessions   sessions
-	workspaces workspaces
-	hosts      hosts
-	// launching is shared from resolving a policy until its session is in the table.
-	launching sync.RWMutex
-}
-
-// facilities are what workspaces and sessions are made with. They lead to neither.
-type facilities struct {
 	log      *slog.Logger
 	host     policy.Host
 	state    project.Dir
-	standIns placeholder.Keeper
+	gate     *peer.Gate
 	resolver *policy.Resolver
-	runtime  *sandbox.Runtime
 	watcher  *watch.Watcher
-	mounts   *watch.Mounts
-	limits   *limiter
-	standby  standby
+	limiter  *session.Limiter
 
-	// ctx ends when the supervisor begins to shut down.
+	connections connections
+	agents      *agent.Registry
+	sessions    *session.Manager
+	workspaces  *workspace.Pool
+
+	// ctx ends when the supervisor begins to shut down, which quit makes it do.
 	ctx  context.Context
-	quit context.CancelFunc
-	// background is the work that must finish before the process exits.
-	background sync.WaitGroup
+	quit func()
 }
 
 // Run serves until ctx ends or a client asks for a shutdown. It then stops every
 // session, sends their exits, and leaves nothing behind.
 func Run(ctx context.Context, config Config) error {
-	s := &supervisor{Config: config, facilities: &facilities{standby: standby{wanted: make(chan struct{}, 1)}}}
-	s.ctx, s.quit = context.WithCancel(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
+	s := &supervisor{Config: config, ctx: ctx, quit: func() { cancel(session.ErrShuttingDown) }}
 	defer s.quit()
 
 	// As root, if so started: the launcher may lie where the user cannot read.
@@ -98,10 +81,11 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	if s.runtime, err = sandbox.NewRuntime(launcher); err != nil {
+	runtime, err := sandbox.NewRuntime(launcher)
+	if err != nil {
 		return err
 	}
-	defer s.runtime.Close()
+	defer runtime.Close()
 	listener := inheritedListener()
 	if listener != nil {
 		s.Socket = listener.path
@@ -112,10 +96,10 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	if s.limits, err = openLimiter(s.ctx, s.Config, s.cgroupConfig(account)); err != nil {
+	if s.limiter, err = openLimiter(s.ctx, s.Config, account.owner()); err != nil {
 		return err
 	}
-	defer s.limits.close()
+	defer closeLimiter(s.limiter)
 	if err := account.become(s.Socket); err != nil {
 		return err
 	}
@@ -124,10 +108,11 @@ func Run(ctx context.Context, config Config) error {
 	if s.host, err = policy.CurrentHost(); err != nil {
 		return err
 	}
-	s.host.Socket, s.host.Programs, s.host.ExposureMark = s.Socket, install.All(), project.Dir(s.host.StateDir).Exposure
-	s.state, s.resolver, s.gate = project.Dir(s.host.StateDir), policy.NewResolver(s.host), peer.NewGate(s.Pin)
-	s.standIns = placeholder.Keeper(s.host.StateDir + "/stand-ins")
-	s.standIns.Sweep()
+	s.state = project.Dir(s.host.StateDir)
+	s.host.Socket, s.host.Programs, s.host.ExposureMark = s.Socket, install.All(), s.state.Exposure
+	s.resolver, s.gate = policy.NewResolver(s.host), peer.NewGate(s.Pin)
+	placeholders := placeholder.Keeper(s.host.StateDir + "/stand-ins")
+	placeholders.Sweep()
 	if s.log, err = openLog(s.OnDemand, s.host.StateDir); err != nil {
 		return err
 	}
@@ -135,35 +120,39 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer s.watcher.Close()
-	if s.mounts, err = watch.NewMounts(); err != nil {
+	mounts, err := watch.NewMounts()
+	if err != nil {
 		return err
 	}
-	defer s.mounts.Close()
+	defer mounts.Close()
 	if listener == nil {
 		if listener, err = listen(s.ctx, s.Socket); err != nil {
 			return err
 		}
 	}
 	defer listener.release()
-	return s.serve(listener)
-}
-
-func (s *supervisor) cgroupConfig(account *account) cgroup.Config {
-	hash := sha256.Sum256([]byte(s.Socket))
-	return cgroup.Config{Base: s.Cgroup, Name: fmt.Sprintf("opty-%x", hash[:8]), Owner: account.owner()}
-}
-
-func (s *supervisor) serve(l *listener) error {
-	s.log.Info("listening", "socket", s.Socket, "version", version.Version, "unenforced", s.limits.unenforced())
-	s.background.Go(s.state.Sweep)
-	s.background.Go(func() { s.standby.keep(s.facilities) })
 	if s.OnDemand {
-		s.background.Go(s.quitWhenIdle)
-		// Without its socket, nobody could ever reach it again.
+		go s.quitWhenIdle()
+		// Without its socket, nobody could ever reach this supervisor again.
 		if err := s.watcher.NewSet(quitter(s.quit)).Add([]string{s.Socket}); err != nil {
 			return err
 		}
 	}
+
+	s.workspaces = workspace.NewPool(workspace.Options{
+		Runtime: runtime, UID: s.host.UID, GID: s.host.GID, State: s.state, Cgroups: s.limiter.Tree, Watcher: s.watcher, Mounts: mounts, Log: s.log,
+	})
+	s.sessions = session.NewManager(session.Options{
+		Resolver: s.resolver, Pool: s.workspaces, Limiter: s.limiter, MaxSessions: s.MaxSessions, Log: s.log, Placeholders: placeholders,
+	})
+	s.agents = agent.NewRegistry(s.sessions, placeholders)
+	return s.serve(listener)
+}
+
+func (s *supervisor) serve(l *listener) error {
+	s.log.Info("listening", "socket", s.Socket, "version", version.Version, "unenforced", s.limiter.Unenforced())
+	var swept sync.WaitGroup
+	swept.Go(s.state.Sweep)
 	notifySystemd("READY=1")
 	s.Ready()
 
@@ -172,10 +161,10 @@ func (s *supervisor) serve(l *listener) error {
 
 	s.quit()
 	notifySystemd("STOPPING=1")
-	s.sessions.stopAll()
-	s.clients.dismiss()
-	s.workspaces.closeAll()
-	s.background.Wait()
+	s.sessions.Close()
+	s.connections.dismiss()
+	s.workspaces.Close()
+	swept.Wait()
 	s.log.Info("stopped")
 	return err
 }
@@ -187,7 +176,7 @@ func (s *supervisor) quitWhenIdle() {
 			return
 		case <-time.After(idleExit):
 		}
-		if s.clients.idleFor(idleExit) && s.sessions.idleFor(retention) {
+		if s.connections.idleFor(idleExit) && s.sessions.IdleFor(retention) {
 			s.quit()
 		}
 	}
@@ -198,5 +187,3 @@ type quitter func()
 
 func (q quitter) Replaced([]string)  { q() }
 func (quitter) Settled(string, bool) {}
-
-var errShuttingDown = errors.New("the supervisor is shutting down")

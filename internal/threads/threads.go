@@ -1,4 +1,4 @@
-// Package threads keeps a long-lived process alive when no PID is left.
+// Package threads makes threads and stacks ahead of the moment when they are needed.
 package threads
 
 import (
@@ -22,4 +22,13 @@ func Reserve(blocking int) {
 		})
 	}
 	released.Wait()
+}
+
+// GrowStack grows a new goroutine's stack in one step, while it is shallow. Doubling
+// it on the way down costs a tenth of a millisecond on a request's path.
+//
+//go:noinline
+func GrowStack() {
+	var frame [24 << 10]byte
+	runtime.KeepAlive(&frame)
 }

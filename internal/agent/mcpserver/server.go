@@ -18,7 +18,7 @@ import (
 	"opencode-pty-supervisor/internal/version"
 )
 
-// pluginOnly is a parameter that needs a host which can wake its agent.
+// pluginOnly is a parameter that needs an agent which can wake its model.
 const pluginOnly = "notifyOnExit"
 
 type server struct {
@@ -87,7 +87,7 @@ func (s *server) call(ctx context.Context, name string, args json.RawMessage) (*
 	defer conn.Close()
 	defer context.AfterFunc(ctx, conn.HangUp)()
 	var reply api.ToolReply
-	_, err = conn.Do(client.Request{Op: api.OpTool, Params: api.Tool{Host: token, Owner: "mcp", Name: name, Args: args}, Dir: dir}, &reply)
+	_, err = conn.Do(client.Request{Op: api.OpTool, Params: api.Tool{Token: token, Conversation: "mcp", Name: name, Args: args}, Dir: dir}, &reply)
 	return reply.Result, err
 }
 
@@ -103,17 +103,17 @@ func (s *server) register() (token string, err error) {
 		return "", err
 	}
 	defer dir.Close()
-	host := api.Host{Environ: os.Environ()}
-	host.Project = s.project
-	var hosted api.Hosted
-	conn, _, err := client.Request{Op: api.OpHost, Params: host, Dir: dir, Start: true}.Open(&hosted)
+	agent := api.Register{Environ: os.Environ()}
+	agent.Project = s.project
+	var registered api.Registered
+	conn, _, err := client.Request{Op: api.OpRegister, Params: agent, Dir: dir, Start: true}.Open(&registered)
 	if err != nil {
 		return "", err
 	}
 	if s.lifeline != nil {
 		s.lifeline.Close()
 	}
-	s.token, s.lifeline = hosted.Host, conn
+	s.token, s.lifeline = registered.Token, conn
 	return s.token, nil
 }
 

@@ -3,6 +3,7 @@ package placeholder
 import (
 	"errors"
 	"fmt"
+	"hash/fnv"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -70,24 +71,25 @@ func (h *Hold) review() error {
 	if h.records == nil {
 		return nil
 	}
-	return h.keeper.locked(func() error {
-		for i, place := range h.places {
+	for i, place := range h.places {
+		err := h.keeper.locked(place.key(), func() error {
 			if i == len(h.records) {
 				record, err := os.OpenFile(h.keeper.record(place), os.O_RDWR|os.O_CREATE, 0o600)
 				if err != nil {
 					return err
 				}
 				h.records = append(h.records, record)
-				_ = unix.Flock(int(record.Fd()), unix.LOCK_SH) // nobody has it alone outside locked
+				_ = unix.Flock(int(record.Fd()), unix.LOCK_SH) // a sweep has it alone only within locked
 			}
 			h.watch(filepath.Dir(place.Path))
-			if err := update(place, h.records[i]); err != nil {
-				return err
-			}
-			h.watch(place.Path)
+			defer h.watch(place.Path)
+			return h.keeper.update(place, h.records[i])
+		})
+		if err != nil {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func (h *Hold) watch(dir string) {
@@ -98,23 +100,23 @@ func (h *Hold) watch(dir string) {
 }
 
 // update keeps the record's meaning: it is empty unless what is there is ours.
-func update(place Place, record *os.File) error {
+func (k Keeper) update(place Place, record *os.File) error {
 	if _, err := os.Lstat(place.Path); err == nil {
 		if info, err := record.Stat(); err != nil || info.Size() == 0 || place.isInert() {
 			return err
 		}
-		_ = place.setExcluded(false)
+		_ = k.setExcluded(place, false)
 		return record.Truncate(0)
 	}
 	if _, err := record.WriteAt([]byte(place.Path+"\x00"+place.Exclude+"\x00"+place.WorkTree), 0); err != nil {
 		return err
 	}
-	_ = place.setExcluded(true) // showing in git status is better than no protection
+	_ = k.setExcluded(place, true) // showing in git status is better than no protection
 	err := place.create()
 	if err == nil {
 		return nil
 	}
-	_, _ = place.setExcluded(false), record.Truncate(0)
+	_, _ = k.setExcluded(place, false), record.Truncate(0)
 	if errors.Is(err, fs.ErrExist) || errors.Is(err, unix.EROFS) {
 		return nil // the name is taken, or nobody can take it
 	}
@@ -129,43 +131,48 @@ func (h *Hold) Release() {
 		// By hand: a child that is being forked may have a copy of the descriptor.
 		_, _ = unix.Flock(int(record.Fd()), unix.LOCK_UN), record.Close()
 	}
+	held := h.places[:len(h.records)]
 	h.records = nil
 	h.mu.Unlock()
-	h.keeper.Sweep()
+	for _, place := range held {
+		h.keeper.sweep(place.key())
+	}
 }
 
 // Sweep clears away the placeholders that nobody holds, and keeps those that were edited.
 func (k Keeper) Sweep() {
-	if entries, _ := os.ReadDir(string(k)); len(entries) == 0 {
-		return
+	entries, _ := os.ReadDir(string(k))
+	for _, entry := range entries {
+		k.sweep(entry.Name())
 	}
-	_ = k.locked(func() error {
-		entries, err := os.ReadDir(string(k))
-		for _, entry := range entries {
-			sweep(filepath.Join(string(k), entry.Name()))
+}
+
+func (k Keeper) sweep(key string) {
+	_ = k.locked(key, func() error {
+		record, err := os.Open(filepath.Join(string(k), key))
+		if err != nil {
+			return err
 		}
-		return err
+		defer record.Close()
+		if err := unix.Flock(int(record.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+			return err
+		}
+		data, _ := readRegular(record)
+		if fields := strings.Split(string(data), "\x00"); len(fields) == 3 {
+			place := Place{Path: fields[0], Exclude: fields[1], WorkTree: fields[2]}
+			if place.isInert() {
+				if err := place.remove(); err != nil {
+					return err // the record stays, for the next sweep
+				}
+			}
+			_ = k.setExcluded(place, false)
+		}
+		return os.Remove(record.Name())
 	})
 }
 
-func sweep(path string) {
-	record, err := os.Open(path)
-	if err != nil {
-		return
-	}
-	defer record.Close()
-	if unix.Flock(int(record.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
-		return
-	}
-	data, _ := readRegular(record)
-	if fields := strings.Split(string(data), "\x00"); len(fields) == 3 {
-		place := Place{Path: fields[0], Exclude: fields[1], WorkTree: fields[2]}
-		if place.isInert() && place.remove() != nil {
-			return // for the next sweep
-		}
-		_ = place.setExcluded(false)
-	}
-	_ = os.Remove(path)
+func (k Keeper) setExcluded(place Place, excluded bool) error {
+	return k.locked(place.Exclude, func() error { return place.setExcluded(excluded) })
 }
 
 // Has reports whether path is a placeholder that nobody has edited.
@@ -177,17 +184,22 @@ func (k Keeper) Has(path string) bool {
 
 func (k Keeper) record(place Place) string { return filepath.Join(string(k), place.key()) }
 
-func (k Keeper) locked(work func() error) error {
+// locked keeps out others who work on the same name, in any supervisor. Each name is
+// one byte of a lock file, so a project on a dead mount holds up no other.
+func (k Keeper) locked(name string, work func() error) error {
 	if err := os.MkdirAll(string(k), 0o700); err != nil {
 		return err
 	}
-	dir, err := os.Open(string(k))
+	file, err := os.OpenFile(string(k)+".lock", os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
+	defer file.Close()
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(name))
+	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: int64(hash.Sum64() >> 2), Len: 1}
 	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(int(dir.Fd()), unix.LOCK_EX)
+		err = unix.FcntlFlock(file.Fd(), unix.F_OFD_SETLKW, &lock)
 	}
 	if err != nil {
 		return err

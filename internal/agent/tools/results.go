@@ -213,7 +213,7 @@ func Exited(s api.Session, spawn Spawn, lastLine string) api.Event {
 		"</pty_exited>",
 	}, about("", s).advice...)
 	return api.Event{
-		Owner: s.Owner, ID: s.ID, Description: printable.Text(clip(description)),
+		Conversation: s.Owner, ID: s.ID, Description: printable.Text(clip(description)),
 		Text: strings.Join(append(lines, "pty_read shows its output."), "\n"),
 	}
 }

@@ -1,6 +1,6 @@
 // Package tools is the one place for what the five PTY tools take and say. The
 // plugin and the MCP server both offer tools.json and relay to the supervisor,
-// which acts and words its answers here.
+// where package agent acts and words its answers here.
 package tools
 
 import (
@@ -27,8 +27,8 @@ const (
 
 // How many PTYs, running or ended, there may be.
 const (
-	MaxPerOwner   = 5
-	MaxPerProject = 25
+	MaxPerConversation = 5
+	MaxPerProject      = 25
 )
 
 const (

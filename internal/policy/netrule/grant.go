@@ -26,3 +26,9 @@ func (g Grant) Clone() *Grant {
 	g.Publish, g.HostPorts = slices.Clone(g.Publish), slices.Clone(g.HostPorts)
 	return &g
 }
+
+// Routes say how allowed names are reached. They allow nothing themselves.
+type Routes struct {
+	Hosts []Mapping
+	Proxy *Proxy
+}

@@ -37,6 +37,7 @@ type Gateway struct {
 	mu               sync.Mutex
 	closed           bool
 	grants           grants
+	routes           netrule.Grant // the first of the grants, so that any other overrides it
 	forwards         map[forward][]net.Listener
 	relayAddresses   map[string]*relayAddress
 	lastRelayAddress netip.Addr
@@ -57,6 +58,7 @@ func newGateway(socket SocketFunc, outside outside) (*Gateway, error) {
 		relayAddresses: map[string]*relayAddress{},
 		connections:    map[*connection]struct{}{},
 	}
+	g.grants = grants{&g.routes}
 	if err := g.startResolver(); err != nil {
 		return nil, fmt.Errorf("start the workspace's resolver on %s: %w", resolverAddress, err)
 	}
@@ -86,6 +88,20 @@ func (g *Gateway) Grant(grant netrule.Grant) (revoke func(), err error) {
 	return sync.OnceFunc(func() { g.revoke(held) }), nil
 }
 
+// SetRoutes replaces the mappings and the proxy that hold where no grant names others.
+// Connections that were made through a mapping that is gone are closed.
+func (g *Gateway) SetRoutes(routes netrule.Routes) {
+	g.mu.Lock()
+	if g.closed || slices.Equal(g.routes.Hosts, routes.Hosts) && g.routes.Proxy == routes.Proxy {
+		g.mu.Unlock()
+		return
+	}
+	g.routes.Hosts, g.routes.Proxy = routes.Hosts, routes.Proxy
+	g.mu.Unlock()
+	g.revoke(nil)
+}
+
+// revoke removes a grant, if it is in force, and then closes all that is not covered.
 func (g *Gateway) revoke(grant *netrule.Grant) {
 	g.mu.Lock()
 	g.grants = slices.DeleteFunc(g.grants, func(held *netrule.Grant) bool { return held == grant })

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 
@@ -22,39 +21,25 @@ const (
 	watchMask = nameEvents | unix.IN_CLOSE_WRITE | unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW
 )
 
-// A Handler hears about the paths of one Set. It must not call Flush.
-type Handler interface {
-	// Replaced is told of paths that are no longer the files they were.
-	Replaced(paths []string)
-	// Settled follows for each of them that exists. Written says that more
-	// happened to it than one rename, before Replaced returned.
-	Settled(path string, written bool)
-}
-
-// A Watcher serves any number of sets with one inotify instance.
+// A Watcher serves any number of sets with one inotify instance, since a user may
+// have only 128 of those. It only hands events out. Each set calls its handler on a
+// goroutine of its own, so a handler that is stuck delays no other set.
 type Watcher struct {
 	file *os.File
 	raw  syscall.RawConn
 
-	handling sync.Mutex
-	buffer   []byte
-
-	mu   sync.Mutex
-	dirs map[int]map[string]*name // by watch descriptor and entry
+	// mu also guards the sets. It is never held across a path lookup or a handler.
+	mu     sync.Mutex
+	buffer []byte
+	dirs   map[int]directory // by watch descriptor
+	// adding counts the calls of Add that are under way. The kernel may have just
+	// given one of them a descriptor from unused, so those are removed afterwards.
+	adding int
+	unused map[int]bool
 }
 
-type name struct {
-	sets map[*Set]string // each set's path for it
-	// events counts what happened since it last settled; a plain rename is 1.
-	events int
-}
-
-// A Set is the paths that one handler cares about.
-type Set struct {
-	watcher *Watcher
-	handler Handler
-	paths   map[string]int // to the watch descriptor of the directory
-}
+// A directory holds, for each watched name in it, the path by which each set knows it.
+type directory map[string]map[*Set]string
 
 // New starts a watcher.
 func New() (*Watcher, error) {
@@ -62,10 +47,15 @@ func New() (*Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("watch protected files: %w. Raise the sysctl fs.inotify.max_user_instances", err)
 	}
-	w := &Watcher{file: os.NewFile(uintptr(fd), "inotify"), buffer: make([]byte, 16<<10), dirs: map[int]map[string]*name{}}
+	w := &Watcher{file: os.NewFile(uintptr(fd), "inotify"), buffer: make([]byte, 16<<10), dirs: map[int]directory{}, unused: map[int]bool{}}
 	w.raw, _ = w.file.SyscallConn()
 	go func() {
-		_ = w.raw.Read(func(fd uintptr) bool { w.handle(int(fd)); return false })
+		_ = w.raw.Read(func(uintptr) bool {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.dispatch()
+			return false
+		})
 	}()
 	return w, nil
 }
@@ -73,192 +63,91 @@ func New() (*Watcher, error) {
 // Close stops the watcher.
 func (w *Watcher) Close() { _ = w.file.Close() }
 
-// Flush returns once the handlers have heard of all that has happened.
-func (w *Watcher) Flush() { _ = w.raw.Control(func(fd uintptr) { w.handle(int(fd)) }) }
-
-// NewSet returns an empty set.
-func (w *Watcher) NewSet(handler Handler) *Set {
-	return &Set{watcher: w, handler: handler, paths: map[string]int{}}
-}
-
-// Add watches more paths. One whose directory is missing or unreadable is passed over.
-func (s *Set) Add(paths []string) error {
-	s.watcher.mu.Lock()
-	defer s.watcher.mu.Unlock()
-	return s.add(paths)
-}
-
-func (s *Set) add(paths []string) error {
-	w, known := s.watcher, map[string]int{}
+// watchDirs returns the watch descriptors of the paths' directories. It passes over
+// one that is missing or unreadable.
+func (w *Watcher) watchDirs(paths []string) (map[string]int, error) {
+	watched := map[string]int{}
 	for _, path := range paths {
-		if s.paths == nil {
-			return nil // closed
+		dir := filepath.Dir(path)
+		if _, known := watched[dir]; known {
+			continue
 		}
-		dir, base := filepath.Split(path)
-		wd, ok := known[dir]
-		if !ok {
-			var err error
-			_ = w.raw.Control(func(fd uintptr) { wd, err = unix.InotifyAddWatch(int(fd), dir, watchMask) })
-			if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ENOMEM) {
-				return fmt.Errorf("watch %q: the limit is reached. Raise the sysctl fs.inotify.max_user_watches", dir)
-			}
-			if err != nil {
-				continue
-			}
-			known[dir] = wd
+		wd, err := 0, os.ErrClosed
+		_ = w.raw.Control(func(fd uintptr) { wd, err = unix.InotifyAddWatch(int(fd), dir, watchMask) })
+		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ENOMEM) {
+			return watched, fmt.Errorf("watch %q: the limit is reached. Raise the sysctl fs.inotify.max_user_watches", dir)
 		}
-		if old, ok := s.paths[path]; ok && old != wd {
-			s.drop(path)
+		if err == nil {
+			watched[dir] = wd
 		}
-		if w.dirs[wd] == nil {
-			w.dirs[wd] = map[string]*name{}
-		}
-		if w.dirs[wd][base] == nil {
-			w.dirs[wd][base] = &name{sets: map[*Set]string{}}
-		}
-		w.dirs[wd][base].sets[s], s.paths[path] = path, wd
 	}
-	return nil
+	return watched, nil
 }
 
-func (s *Set) drop(path string) {
-	w, wd, base := s.watcher, s.paths[path], filepath.Base(path)
-	delete(s.paths, path)
-	if n := w.dirs[wd][base]; n != nil {
-		if delete(n.sets, s); len(n.sets) == 0 {
-			delete(w.dirs[wd], base)
-		}
+// The methods below need the lock.
+
+func (w *Watcher) subscribe(s *Set, wd int, path string) {
+	base := filepath.Base(path)
+	if w.dirs[wd] == nil {
+		w.dirs[wd] = directory{}
+	}
+	if w.dirs[wd][base] == nil {
+		w.dirs[wd][base] = map[*Set]string{}
+	}
+	w.dirs[wd][base][s] = path
+}
+
+func (w *Watcher) unsubscribe(s *Set, wd int, path string) {
+	base := filepath.Base(path)
+	if delete(w.dirs[wd][base], s); len(w.dirs[wd][base]) == 0 {
+		delete(w.dirs[wd], base)
 	}
 	if len(w.dirs[wd]) == 0 {
 		delete(w.dirs, wd)
-		_ = w.raw.Control(func(fd uintptr) { _, _ = unix.InotifyRmWatch(int(fd), uint32(wd)) })
+		w.unused[wd] = true
 	}
 }
 
-// Close ends the set.
-func (s *Set) Close() {
-	s.watcher.mu.Lock()
-	defer s.watcher.mu.Unlock()
-	for path := range s.paths {
-		s.drop(path)
+func (w *Watcher) removeUnused() {
+	if w.adding > 0 {
+		return
 	}
-	s.paths = nil
+	for wd := range w.unused {
+		if w.dirs[wd] == nil {
+			_ = w.raw.Control(func(fd uintptr) { _, _ = unix.InotifyRmWatch(int(fd), uint32(wd)) })
+		}
+	}
+	clear(w.unused)
 }
 
-// handle goes round until a pass finds nothing replaced, so that it has seen all
-// that happened up to the moment when the handlers were done.
-func (w *Watcher) handle(fd int) {
-	w.handling.Lock()
-	defer w.handling.Unlock()
-	open := map[*name]bool{}
-	for replaced := w.readEvents(fd); len(replaced) > 0; replaced = w.readEvents(fd) {
-		var handlers sync.WaitGroup
-		for set, paths := range w.affected(replaced) {
-			handlers.Go(func() { set.handler.Replaced(paths) })
-		}
-		handlers.Wait()
-		for n, path := range replaced {
-			open[n] = open[n] || isOpenForWriting(path)
-		}
-	}
-	for n, writing := range open {
-		w.settle(n, writing)
-	}
-}
-
-// readEvents returns the names that were replaced, each with a path.
-func (w *Watcher) readEvents(fd int) map[*name]string {
-	var replaced map[*name]string
-	hit := func(n *name, weight int) {
-		if replaced == nil {
-			replaced = map[*name]string{}
-		}
-		n.events += weight
-		for _, replaced[n] = range n.sets {
-			break
-		}
-	}
+// dispatch gives the sets every event that the kernel has queued.
+func (w *Watcher) dispatch() {
 	for {
-		size, err := unix.Read(fd, w.buffer)
-		if err != nil {
-			return replaced
+		size := 0
+		_ = w.raw.Control(func(fd uintptr) { size, _ = unix.Read(int(fd), w.buffer) })
+		if size <= 0 {
+			return
 		}
-		w.mu.Lock()
 		for b := w.buffer[:size]; len(b) > 0; {
 			wd, mask := int(int32(binary.NativeEndian.Uint32(b))), binary.NativeEndian.Uint32(b[4:])
 			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(b[12:])
-			n := w.dirs[wd][string(bytes.TrimRight(b[unix.SizeofInotifyEvent:end], "\x00"))]
+			for set, path := range w.dirs[wd][string(bytes.TrimRight(b[unix.SizeofInotifyEvent:end], "\x00"))] {
+				set.record(path, mask)
+			}
+			if mask&unix.IN_Q_OVERFLOW != 0 {
+				w.assumeAllReplaced()
+			}
 			b = b[end:]
-			switch {
-			case mask&unix.IN_Q_OVERFLOW != 0:
-				for _, names := range w.dirs {
-					for _, n := range names {
-						hit(n, 2)
-					}
-				}
-			case n == nil:
-			case mask&unix.IN_MOVED_TO != 0:
-				hit(n, 1)
-			case mask&nameEvents != 0:
-				hit(n, 2)
-			case n.events > 0:
-				n.events++
-			}
 		}
-		w.mu.Unlock()
 	}
 }
 
-// affected includes the paths beneath a replaced directory, and watches them anew.
-func (w *Watcher) affected(replaced map[*name]string) map[*Set][]string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	bySet := map[*Set][]string{}
-	for n := range replaced {
-		for set, top := range n.sets {
-			bySet[set] = append(bySet[set], top)
-			for path := range set.paths {
-				if strings.HasPrefix(path, top+"/") {
-					bySet[set] = append(bySet[set], path)
-				}
+func (w *Watcher) assumeAllReplaced() {
+	for _, dir := range w.dirs {
+		for _, sets := range dir {
+			for set, path := range sets {
+				set.record(path, unix.IN_CREATE)
 			}
 		}
 	}
-	for set, paths := range bySet {
-		_ = set.add(paths) // each takes the place of a watch that is given up
-	}
-	return bySet
-}
-
-// settle leaves a missing name's count, so that its return does not pass for a
-// plain replacement.
-func (w *Watcher) settle(n *name, writing bool) {
-	w.mu.Lock()
-	var calls []func()
-	written := writing || n.events > 1
-	for set, path := range n.sets {
-		if _, err := os.Lstat(path); err == nil {
-			n.events = 0
-			calls = append(calls, func() { set.handler.Settled(path, written) })
-		}
-	}
-	w.mu.Unlock()
-	for _, call := range calls {
-		call()
-	}
-}
-
-// isOpenForWriting asks for a read lease, which the kernel refuses in that case.
-func isOpenForWriting(path string) bool {
-	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(fd)
-	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)
-	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_UNLCK)
-	return errors.Is(err, unix.EAGAIN)
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// A diary needs no lock: the watcher calls handlers under one that Flush takes.
+// A diary needs no lock: one goroutine writes it, and Flush waits for that.
 type diary []string
 
 func (d *diary) Replaced(paths []string) {
@@ -51,15 +51,41 @@ func TestWhatCountsAsWritten(t *testing.T) {
 			defer w.Close()
 			var got diary
 			set := w.NewSet(&got)
-			w.handling.Lock() // all of it happens before the handlers are done
-			err = errors.Join(os.Mkdir("dir", 0o700), write("dir/file"), set.Add([]string{top + "/dir", top + "/dir/file"}), c.act())
-			w.handling.Unlock()
-			if w.Flush(); err != nil || !slices.Equal(got, c.want) {
+			err = errors.Join(os.Mkdir("dir", 0o700), write("dir/file"), set.Add([]string{top + "/dir", top + "/dir/file"}))
+			w.mu.Lock() // all of it happens before the handler is done
+			err = errors.Join(err, c.act())
+			w.mu.Unlock()
+			if set.Flush(); err != nil || !slices.Equal(got, c.want) {
 				t.Errorf("got %q, %v; want %q", got, err, c.want)
 			}
 			if set.Close(); len(w.dirs) > 0 {
 				t.Errorf("%d watches are left", len(w.dirs))
 			}
 		})
+	}
+}
+
+// A stuckHandler says that it was called, and returns when its channel is closed.
+type stuckHandler chan struct{}
+
+func (h stuckHandler) Replaced([]string)  { h <- struct{}{}; <-h }
+func (stuckHandler) Settled(string, bool) {}
+
+func TestAStuckHandlerDelaysNoOtherSet(t *testing.T) {
+	w, err := New()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer w.Close()
+	path, stuck := t.TempDir()+"/file", make(stuckHandler)
+	defer close(stuck)
+	var got diary
+	other := w.NewSet(&got)
+	if err := errors.Join(w.NewSet(stuck).Add([]string{path}), other.Add([]string{path}), os.Mkdir(path, 0o700)); err != nil {
+		t.Fatal(err)
+	}
+	<-stuck
+	if other.Flush(); !slices.Equal(got, []string{"replaced file", "file written=true"}) {
+		t.Errorf("got %q", got)
 	}
 }

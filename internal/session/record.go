@@ -1,4 +1,4 @@
-package supervisor
+package session
 
 import (
 	"cmp"
@@ -18,37 +18,37 @@ import (
 	"opencode-pty-supervisor/wire"
 )
 
-// maxBlockedHosts is how many a notice names.
-const maxBlockedHosts = 5
+// maxBlockedHostnames is how many a notice names.
+const maxBlockedHostnames = 5
 
 // record makes the exit record of a session whose processes are gone. If the
 // launcher could not report, only the notices are set, beside the error.
-func (n *session) record(outcome sandbox.Outcome, failure error) (wire.Exit, error) {
+func (s *Session) record(outcome sandbox.Outcome, failure error) (wire.Exit, error) {
 	usage := cgroup.Usage{CPU: &outcome.CPU}
-	if n.box.group != nil {
-		usage = n.box.group.Usage()
+	if s.lease.Group != nil {
+		usage = s.lease.Group.Usage()
 	}
-	n.watcher.Flush()
+	s.lease.FlushGuards()
 	exit := wire.Exit{
-		WallMs:          new(time.Since(n.caller.received).Milliseconds()),
+		WallMs:          new(time.Since(s.request.Received).Milliseconds()),
 		CPUMs:           inMilliseconds(usage.CPU),
 		PeakMemoryBytes: usage.PeakMemoryBytes,
 		Leftovers:       outcome.Leftovers,
-		Protections:     n.protections,
-		Notices:         n.warnings(),
+		Protections:     s.protections,
+		Notices:         s.warnings(),
 	}
 	if failure != nil {
 		return exit, failure
 	}
 
 	exit.Result, exit.ExecMainCode, exit.ExecMainStatus = classify(outcome.Status)
-	n.mu.Lock()
-	exit.Result = cmp.Or(n.cause, exit.Result)
-	n.mu.Unlock()
+	s.mu.Lock()
+	exit.Result = cmp.Or(s.cause, exit.Result)
+	s.mu.Unlock()
 	if usage.OOMKilled {
 		exit.Result = wire.ResultOOMKill
 	}
-	exit.Notices = append(exit.Notices, n.explain(exit, usage)...)
+	exit.Notices = append(exit.Notices, s.explain(exit, usage)...)
 	return exit, nil
 }
 
@@ -66,23 +66,23 @@ func classify(status unix.WaitStatus) (result wire.Result, code, value int) {
 }
 
 // warnings are the notices about files that the host may execute.
-func (n *session) warnings() []string {
-	for _, notice := range n.policy.Tripped(n.standIns.Has) {
-		n.notify(notice)
+func (s *Session) warnings() []string {
+	for _, notice := range s.Policy.Tripped(s.options.Placeholders.Has) {
+		s.Notify(notice)
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return slices.Clone(n.notices)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.notices)
 }
 
 // explain says what opty did to the command, or kept from it.
-func (n *session) explain(exit wire.Exit, usage cgroup.Usage) (notices []string) {
+func (s *Session) explain(exit wire.Exit, usage cgroup.Usage) (notices []string) {
 	add := func(format string, args ...any) { notices = append(notices, fmt.Sprintf(format, args...)) }
 	switch {
 	case exit.Result == wire.ResultTimeout:
-		add("timed out after %v", milliseconds(n.TimeoutMs))
+		add("timed out after %v", milliseconds(s.request.TimeoutMs))
 	case exit.Result == wire.ResultOOMKill && usage.OwnMemoryLimit:
-		add("out of memory: the session was killed at its memory limit of %s; raise it with --memory, or memory in the config", config.FormatSize(n.protections.MemoryBytes))
+		add("out of memory: the session was killed at its memory limit of %s; raise it with --memory, or memory in the config", config.FormatSize(s.protections.MemoryBytes))
 	case exit.Result == wire.ResultOOMKill:
 		add("out of memory: the session was killed at the memory limit for all sessions together, or the host's")
 	case exit.Result != wire.ResultStopped && exit.Leftovers == 1:
@@ -91,68 +91,49 @@ func (n *session) explain(exit wire.Exit, usage cgroup.Usage) (notices []string)
 		add("ended %d leftover processes; `opty start` keeps a command running", exit.Leftovers)
 	}
 	if usage.ForksRefused {
-		add("the session ran into its limit of %d tasks; raise it with --pids, or pids in the config", n.protections.Pids)
+		add("the session ran into its limit of %d tasks; raise it with --pids, or pids in the config", s.protections.Pids)
 	}
 	if exit.ExecMainCode != wire.CodeExited && exit.ExecMainStatus == int(unix.SIGSYS) {
 		add("the command made a system call of another architecture, which the sandbox forbids; 32-bit programs cannot run in it")
 	}
 	if exit.Status() != 0 {
-		notices = append(notices, n.blockedHosts()...)
+		notices = append(notices, s.blockedHostnames()...)
 	}
-	if !n.held {
-		notices = append(notices, n.obstacles()...)
+	if !s.request.Attached {
+		notices = append(notices, s.obstacles()...)
 	}
 	return notices
 }
 
-func (n *session) blockedHosts() (notices []string) {
-	var hosts []string
-	for _, denial := range n.workspace.gateway.Denials(n.caller.received) {
-		if denial.Port == 0 && len(hosts) < maxBlockedHosts {
-			hosts = append(hosts, denial.Host)
-		} else if denial.Port != 0 && len(notices) < maxBlockedHosts {
+func (s *Session) blockedHostnames() (notices []string) {
+	var names []string
+	for _, denial := range s.lease.Denials(s.request.Received) {
+		if denial.Port == 0 && len(names) < maxBlockedHostnames {
+			names = append(names, denial.Host)
+		} else if denial.Port != 0 && len(notices) < maxBlockedHostnames {
 			notices = append(notices, fmt.Sprintf("blocked %s:%d: %s", denial.Host, denial.Port, denial.Reason))
 		}
 	}
-	if len(hosts) == 0 {
+	if len(names) == 0 {
 		return notices
 	}
-	fix := "opty allow " + strings.Join(hosts, " ")
-	if n.Private {
-		fix = "opty run --private --allow " + strings.Join(hosts, " --allow ") + " ..."
-	} else if n.policy.Profile != "" {
-		fix += " --profile " + n.policy.Profile
+	fix := "opty allow " + strings.Join(names, " ")
+	if s.request.Private {
+		fix = "opty run --private --allow " + strings.Join(names, " --allow ") + " ..."
+	} else if s.Policy.Profile != "" {
+		fix += " --profile " + s.Policy.Profile
 	}
-	return append(notices, fmt.Sprintf("blocked a lookup of %s; to allow it, run: %s", strings.Join(hosts, ", "), fix))
+	return append(notices, fmt.Sprintf("blocked a lookup of %s; to allow it, run: %s", strings.Join(names, ", "), fix))
 }
 
 // obstacles looks through the last output for complaints about protected files.
-func (n *session) obstacles() []string {
-	page, _ := n.console.Read(terminal.Query{Tail: 100})
+func (s *Session) obstacles() []string {
+	page, _ := s.Console.Read(terminal.Query{Tail: 100})
 	var scanner obstacle.Scanner
 	for _, line := range page.Lines {
 		scanner.Scan([]byte(line.Text + "\n"))
 	}
-	return printableAll(n.policy.Obstacles(scanner.Lines()))
-}
-
-func (n *session) logExit(attrs []any) {
-	log, e := n.log, n.exit
-	if n.err != nil {
-		log.Error("exit", append(attrs, "result", "failed", "reason", n.err)...)
-		return
-	}
-	attrs = append(attrs, "result", e.Result, "status", e.Status(), "leftovers", e.Leftovers, "wallMs", *e.WallMs)
-	if e.CPUMs != nil {
-		attrs = append(attrs, "cpuMs", *e.CPUMs)
-	}
-	if e.PeakMemoryBytes != nil {
-		attrs = append(attrs, "peakMemoryBytes", *e.PeakMemoryBytes)
-	}
-	if len(e.Notices) > 0 {
-		attrs = append(attrs, "notices", e.Notices)
-	}
-	log.Info("exit", attrs...)
+	return printable.Texts(s.Policy.Obstacles(scanner.Lines()))
 }
 
 func inMilliseconds(d *time.Duration) *int64 {
@@ -160,12 +141,4 @@ func inMilliseconds(d *time.Duration) *int64 {
 		return nil
 	}
 	return new(d.Milliseconds())
-}
-
-func printableAll(texts []string) []string {
-	safe := make([]string, len(texts))
-	for i, text := range texts {
-		safe[i] = printable.Text(text)
-	}
-	return safe
 }

@@ -19,72 +19,71 @@ const (
 	maxWaiting = 1024
 )
 
-var waitingOps = []string{api.OpWait, api.OpAttach, api.OpTool, api.OpHost}
+var waitingOps = []string{api.OpWait, api.OpAttach, api.OpTool, api.OpRegister}
 
-// clients are the open connections.
-type clients struct {
+// connections are those that are open.
+type connections struct {
 	serving sync.WaitGroup
 
 	mu       sync.Mutex
-	all      map[*client]*list.Element // to its place among the silent, if it has one
+	all      map[*connection]*list.Element // to its place among the silent, if it has one
 	silent   list.List
-	waiting  int
+	waiting  map[*connection]bool
 	lastSeen time.Time
 	quiet    *time.Timer
 }
 
-func (cs *clients) add(c *client) {
+func (cs *connections) add(c *connection) {
 	cs.serving.Add(1)
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	if cs.all == nil {
-		cs.all, cs.quiet = map[*client]*list.Element{}, time.AfterFunc(quietSpell, trimHeap)
+		cs.all, cs.waiting, cs.quiet = map[*connection]*list.Element{}, map[*connection]bool{}, time.AfterFunc(quietSpell, trimHeap)
 	}
 	if cs.silent.Len() >= maxSilent {
-		oldest, _ := cs.silent.Remove(cs.silent.Front()).(*client)
+		oldest, _ := cs.silent.Remove(cs.silent.Front()).(*connection)
 		_ = oldest.socket.Close()
 	}
 	cs.all[c] = cs.silent.PushBack(c)
 }
 
-func (cs *clients) spoke(c *client, limit int) error {
+// spoke counts a connection that has made its request, unless its kind is at the limit.
+func (cs *connections) spoke(c *connection, limit int) error {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	waits, alike := slices.Contains(waitingOps, c.op), len(cs.all)-cs.silent.Len()-cs.waiting
+	waits, alike := slices.Contains(waitingOps, c.op), len(cs.all)-cs.silent.Len()-len(cs.waiting)
 	if waits {
-		alike = cs.waiting
+		alike = len(cs.waiting)
 	}
 	if alike >= limit {
 		return errors.New("too many connections are open")
 	}
 	cs.silent.Remove(cs.all[c])
-	if c.waits = waits; waits {
-		cs.waiting++
+	if waits {
+		cs.waiting[c] = true
 	}
 	return nil
 }
 
-func (cs *clients) remove(c *client) {
+func (cs *connections) remove(c *connection) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	cs.silent.Remove(cs.all[c])
 	delete(cs.all, c)
-	if c.waits {
-		cs.waiting--
-	}
+	delete(cs.waiting, c)
 	cs.lastSeen = time.Now()
 	cs.quiet.Reset(quietSpell)
 	cs.serving.Done()
 }
 
-func (cs *clients) idleFor(d time.Duration) bool {
+func (cs *connections) idleFor(d time.Duration) bool {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
 	return len(cs.all) == 0 && time.Since(cs.lastSeen) >= d
 }
 
 // dismiss gives the clients a moment to read their last frames.
-func (cs *clients) dismiss() {
+func (cs *connections) dismiss() {
 	cutOff := time.AfterFunc(lingerTimeout, func() {
 		cs.mu.Lock()
 		defer cs.mu.Unlock()

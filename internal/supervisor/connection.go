@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 
 	"opencode-pty-supervisor/internal/printable"
 	"opencode-pty-supervisor/internal/supervisor/peer"
+	"opencode-pty-supervisor/internal/threads"
 	"opencode-pty-supervisor/internal/version"
 	"opencode-pty-supervisor/wire"
 )
@@ -25,45 +25,37 @@ const (
 	lingerTimeout = time.Second
 )
 
-// A client is one connection, which makes one request.
-type client struct {
+// A connection carries one client's one request.
+type connection struct {
 	*wire.Conn
 	socket *os.File
-	*caller
-	// waits says, under the clients' lock, that it counts as one of the waiting.
-	waits bool
-
-	// request is the first frame, and op the operation that it names.
-	request wire.Frame
-	op      string
-}
-
-// A caller is what a session knows of the client that asked for it.
-type caller struct {
-	peer *peer.Peer
+	peer   *peer.Peer
 	// closed is closed once the client has gone.
 	closed chan struct{}
-	// received is when the request had arrived.
+
+	// request is the first frame, op the operation that it names, and received its time of arrival.
+	request  wire.Frame
+	op       string
 	received time.Time
-	// What is known of the request, for the log.
+	// project and argv are what is known of the request, for the log.
 	project string
 	argv    []string
 }
 
 // welcome starts serving a connection.
 func (s *supervisor) welcome(fd int) {
-	c := &client{socket: os.NewFile(uintptr(fd), "client"), caller: &caller{closed: make(chan struct{})}}
+	c := &connection{socket: os.NewFile(uintptr(fd), "client"), closed: make(chan struct{})}
 	c.Conn = wire.NewConn(c.socket)
 	_ = c.socket.SetReadDeadline(time.Now().Add(requestTimeout))
 	var refusal error
 	c.peer, refusal = s.gate.Admit(fd)
-	s.clients.add(c)
+	s.connections.add(c)
 	go func() {
-		growStack()
-		defer s.clients.remove(c)
+		threads.GrowStack()
+		defer s.connections.remove(c)
 		defer c.close()
 		if refusal == nil {
-			refusal = s.serveClient(c)
+			refusal = s.dispatch(c)
 		}
 		if errors.Is(refusal, unix.EMFILE) || errors.Is(refusal, unix.ENFILE) {
 			refusal = errNoDescriptors
@@ -77,7 +69,7 @@ func (s *supervisor) welcome(fd int) {
 	}()
 }
 
-func (s *supervisor) serveClient(c *client) (err error) {
+func (s *supervisor) dispatch(c *connection) (err error) {
 	c.request, err = c.Read()
 	c.received = time.Now()
 	switch {
@@ -88,10 +80,7 @@ func (s *supervisor) serveClient(c *client) (err error) {
 	case err != nil:
 		return err
 	}
-	defer func() {
-		c.request.CloseFiles()
-		c.request = wire.Frame{} // a session that is kept must not keep its caller's environment
-	}()
+	defer c.request.CloseFiles()
 	_ = c.socket.SetReadDeadline(time.Time{})
 
 	var request wire.Request
@@ -104,7 +93,7 @@ func (s *supervisor) serveClient(c *client) (err error) {
 		return err
 	}
 	c.op = request.Op
-	if err := s.clients.spoke(c, s.MaxSessions+maxWaiting); err != nil {
+	if err := s.connections.spoke(c, s.MaxSessions+maxWaiting); err != nil {
 		return err
 	}
 	if c.request.Type == wire.TypeStart {
@@ -136,7 +125,7 @@ func olderBuild(what string) error {
 }
 
 // reply sends a Reply. A client that is gone needs no error.
-func (c *client) reply(value any, files ...*os.File) error {
+func (c *connection) reply(value any, files ...*os.File) error {
 	payload, err := json.Marshal(value)
 	if err != nil {
 		return err
@@ -147,30 +136,9 @@ func (c *client) reply(value any, files ...*os.File) error {
 	return nil
 }
 
-// untilHangUp returns a context that ends when the client stops sending, even
-// with frames unread. Nothing may read from the client until stop has returned.
-func (c *client) untilHangUp(parent context.Context) (ctx context.Context, stop func()) {
-	ctx, cancel := context.WithCancel(parent)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		defer cancel()
-		raw, _ := c.socket.SyscallConn()
-		_ = raw.Read(func(fd uintptr) bool {
-			n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLRDHUP}}, 0)
-			return n > 0
-		})
-	}()
-	return ctx, func() {
-		_ = c.socket.SetReadDeadline(time.Now())
-		<-done
-		_ = c.socket.SetReadDeadline(time.Time{})
-	}
-}
-
 // close reads what is left first: closing on unread data would show the client
 // a reset, on top of the last frame.
-func (c *client) close() {
+func (c *connection) close() {
 	raw, _ := c.socket.SyscallConn()
 	_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
 	_ = c.socket.SetReadDeadline(time.Now().Add(lingerTimeout))

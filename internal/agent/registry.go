@@ -1,0 +1,174 @@
+// Package agent serves coding agents: it knows which are registered, runs the five
+// tools for them, and ends their sessions when they leave.
+//
+//	registry.go      an agent, from Register to Leave
+//	conversation.go  whose sessions are whose, and how many each may have
+//	tools.go         the five tools
+package agent
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"opencode-pty-supervisor/internal/agent/placeholder"
+	"opencode-pty-supervisor/internal/agent/tools"
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/printable"
+	"opencode-pty-supervisor/internal/session"
+)
+
+// shellConversation has what an agent runs other than through the tools. JSON cannot
+// spell its name, so no client can claim it.
+const shellConversation = "\xff"
+
+var errUnregistered = errors.New("this agent is not registered with the supervisor, which may have restarted")
+
+// A Registry holds the agents that are registered with a supervisor.
+type Registry struct {
+	sessions     *session.Manager
+	placeholders placeholder.Keeper
+
+	// mu also guards the agents' conversations. Nothing waits under it.
+	mu      sync.Mutex
+	byToken map[string]*agent
+}
+
+// An agent is a process that has registered.
+type agent struct {
+	flags   api.Flags
+	environ []string
+	dir     session.Workdir
+	// realRO maps the paths of flags.RO to where they led when the agent registered.
+	realRO map[string]string
+	notify func(api.Event)
+	// release gives up what Register set up for the agent.
+	release func()
+
+	conversations map[string]*conversation
+}
+
+// NewRegistry returns a registry without agents.
+func NewRegistry(sessions *session.Manager, placeholders placeholder.Keeper) *Registry {
+	return &Registry{sessions: sessions, placeholders: placeholders, byToken: map[string]*agent{}}
+}
+
+// Register adds an agent that works in dir, until Leave is called with the reply's
+// token. Notify is given the exit notices that the agent asks for.
+func (r *Registry) Register(dir session.Workdir, params api.Register, notify func(api.Event)) (api.Registered, error) {
+	p, err := r.sessions.Resolve(dir, params.Flags, params.Environ)
+	if err != nil {
+		return api.Registered{}, err
+	}
+	a := &agent{flags: params.Flags, environ: params.Environ, dir: dir, realRO: map[string]string{}, notify: notify, conversations: map[string]*conversation{}}
+	a.flags.Project = p.Project
+	for _, path := range a.flags.RO {
+		a.realRO[path], _ = filepath.EvalSymlinks(path)
+	}
+	removeDir := r.sessions.AddAgentDir(dir.Path)
+	if a.release = removeDir; params.Placeholders {
+		hold, err := r.holdPlaceholders(p, dir.Path)
+		if err != nil {
+			removeDir()
+			return api.Registered{}, err
+		}
+		a.release = func() { hold.Release(); removeDir() }
+	}
+
+	token := rand.Text()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.byToken[token] = a
+	return api.Registered{Token: token, Project: p.Project, Notices: printable.Texts(p.Warnings), OpenCodeShell: p.OpenCodeShell}, nil
+}
+
+// holdPlaceholders covers every level from dir upwards that sessions can write, for
+// the sessions that already run too.
+func (r *Registry) holdPlaceholders(p *policy.Policy, dir string) (*placeholder.Hold, error) {
+	var places []placeholder.Place
+	var paths []string
+	for ; dir != "/"; dir = filepath.Dir(dir) {
+		for _, name := range placeholder.Names {
+			place := placeholder.Place{Path: dir + "/" + name}
+			if p.GitDir != "" && strings.HasPrefix(place.Path, p.Project+"/") {
+				place.Exclude, place.WorkTree = p.GitDir+"/info/exclude", p.Project
+			}
+			if p.Protectable(place.Path) {
+				places, paths = append(places, place), append(paths, place.Path)
+			}
+		}
+	}
+	hold, err := r.placeholders.Hold(places)
+	if err == nil {
+		r.sessions.Protect(paths)
+	}
+	return hold, err
+}
+
+// Leave ends an agent's sessions, and only then removes its placeholders.
+func (r *Registry) Leave(token string) {
+	r.mu.Lock()
+	a := r.byToken[token]
+	delete(r.byToken, token)
+	conversations := slices.Collect(maps.Values(a.conversations))
+	r.mu.Unlock()
+	r.dismiss(errUnregistered, conversations...)
+	a.release()
+}
+
+// Forget ends and forgets a conversation's sessions, and refuses it any more.
+func (r *Registry) Forget(forget api.Forget) error {
+	_, c, err := r.find(forget.Token, forget.Conversation)
+	if err == nil {
+		r.dismiss(tools.ErrDeleted, c)
+	}
+	return err
+}
+
+// Launch starts a session of the agent's own shell tool, which ends with the agent.
+func (r *Registry) Launch(ctx context.Context, request session.Request) (*session.Session, []string, error) {
+	a, c, err := r.find(request.AgentToken, shellConversation)
+	if err != nil {
+		return nil, nil, err
+	}
+	return r.launchIn(ctx, a, c, func(ctx context.Context) (*session.Session, []string, error) {
+		return r.sessions.Launch(ctx, a.restrict(request))
+	})
+}
+
+// find returns an agent and one of its conversations, which comes into being on first use.
+func (r *Registry) find(token, name string) (*agent, *conversation, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	a := r.byToken[token]
+	if a == nil {
+		return nil, nil, errUnregistered
+	}
+	if a.conversations[name] == nil {
+		a.conversations[name] = newConversation(name)
+	}
+	return a, a.conversations[name], nil
+}
+
+// restrict makes a request inherit the agent's read-only directory. Otherwise a tool
+// call could get write access by choosing another workdir.
+func (a *agent) restrict(request session.Request) session.Request {
+	request.ReadOnlyDir = a.dir.ReadOnlyDir
+	return request
+}
+
+// currentFlags leaves out a path that has since gone, or leads elsewhere.
+func (a *agent) currentFlags() api.Flags {
+	flags := a.flags
+	flags.RO = slices.DeleteFunc(slices.Clone(flags.RO), func(path string) bool {
+		now, err := filepath.EvalSymlinks(path)
+		return err != nil || now != a.realRO[path]
+	})
+	return flags
+}

@@ -1,0 +1,68 @@
+// Package project keeps what is stored on disk for a project, and outlasts its
+// workspaces. A user may run several supervisors on one state directory:
+//
+//	homes/NAME-HASH/     one for each project and profile; a shared lock marks it in use
+//	  project            the project's path
+//	  home/              what sessions see as their home
+//	  caches/NAME/       changes to a host cache; an exclusive lock marks their one user
+//	exposed/HASH         an empty file for each tree that sessions could ever write
+//	scratch/RANDOM/      one workspace's /tmp and the like; locked while it lives
+//
+// Sessions write only home/ and what is under scratch/RANDOM/.
+package project
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Dir is the user's state directory.
+type Dir string
+
+// homeDir is part of the stored format.
+func (d Dir) homeDir(project, profile string) string {
+	name := strings.Map(func(r rune) rune {
+		if r == '-' || r == '_' || r >= '0' && r <= '9' || r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' {
+			return r
+		}
+		return -1
+	}, filepath.Base(project))
+	hash := sha256.Sum256([]byte(project + "\x00" + profile))
+	return fmt.Sprintf("%s/homes/%.40s-%x", d, name, hash[:12])
+}
+
+// Exposure returns the file that exists if sessions could ever write the tree.
+func (d Dir) Exposure(tree string) string {
+	hash := sha256.Sum256([]byte(tree))
+	return fmt.Sprintf("%s/exposed/%x", d, hash[:12])
+}
+
+// Expose records that sessions can write the tree, for good: what they planted
+// there outlasts their home.
+func (d Dir) Expose(tree string) error {
+	mark := d.Exposure(tree)
+	if unix.Access(mark, unix.F_OK) == nil {
+		return nil
+	}
+	return errors.Join(os.MkdirAll(filepath.Dir(mark), 0o700), createOnce(mark, ""))
+}
+
+// createOnce follows no symlink, since a session may have left one.
+func createOnce(path, content string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	_, err = file.WriteString(content)
+	return errors.Join(err, file.Close())
+}

@@ -1,0 +1,226 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/printable"
+	"opencode-pty-supervisor/internal/terminal/console"
+	"opencode-pty-supervisor/internal/threads"
+	"opencode-pty-supervisor/internal/workspace"
+	"opencode-pty-supervisor/sandbox"
+	"opencode-pty-supervisor/wire"
+)
+
+const (
+	defaultCols, defaultRows = 120, 40
+	defaultUmask             = 0o077
+	// launchAttempts allows for the host changing files under a sandbox being built.
+	launchAttempts = 4
+	// leastPatience is how long a launch may take however short its time limit is, so
+	// that only one which is stuck goes without an exit record.
+	leastPatience = time.Second
+	maxShownArgv  = 4096
+)
+
+var errTimedOut = errors.New("the time limit ran out before the command could start")
+
+// A Request asks for a session.
+type Request struct {
+	*api.Launch
+	Caller Caller
+	// Dir is the working directory. The caller keeps it open until Launch returns.
+	Dir *os.File
+	// ReadOnlyDir, if set, counts as read-only whatever the mount of Dir says.
+	ReadOnlyDir string
+	// Received is when the request arrived. The time limit counts from then.
+	Received time.Time
+	// Attached says that the client reads the output, and that the session ends with
+	// the connection. Otherwise it runs in the background, and is kept after its exit.
+	Attached bool
+	// Quiet says that the client cannot show notices before the exit.
+	Quiet bool
+}
+
+// A Caller is the client behind a request.
+type Caller interface {
+	// Recheck fails if the client may no longer start a session.
+	Recheck() error
+	// Gone is closed when the client has closed its connection.
+	Gone() <-chan struct{}
+	// Identify is told what the request is for, and returns its attributes for the log.
+	Identify(project string, argv []string) []any
+}
+
+// Launch starts a session. Ending ctx gives up a launch that is waiting, and does not
+// affect a session that has started. The notices for the client are valid even with
+// an error; see ExitStatus for errors that stand for an exit status.
+func (m *Manager) Launch(ctx context.Context, request Request) (*Session, []string, error) {
+	s := newSession(m.options, request)
+	s.identify("")
+	if err := validate(request.Launch); err != nil {
+		return nil, nil, err
+	}
+	if err := m.reserve(s, m.options.MaxSessions); err != nil {
+		dir, _ := Locate(request.Dir)
+		s.identify(cmp.Or(request.Project, dir.Path))
+		return nil, nil, err
+	}
+	if request.TimeoutMs > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadlineCause(ctx, request.Received.Add(max(milliseconds(request.TimeoutMs), leastPatience)), errTimedOut)
+		defer cancel()
+	}
+
+	var notices []string
+	for attempt := 1; ; attempt++ {
+		more, err := m.start(ctx, s)
+		if notices = append(notices, more...); err == nil {
+			m.begin(s)
+			return s, printable.Texts(slices.Concat(s.Policy.Warnings, notices)), nil
+		}
+		if !errors.Is(err, sandbox.ErrStale) || attempt == launchAttempts {
+			m.unreserve(s)
+			s.logUnexecuted(err)
+			return nil, printable.Texts(notices), err
+		}
+		m.options.Resolver.Refresh(true)
+	}
+}
+
+func validate(l *api.Launch) error {
+	switch {
+	case len(l.Argv) == 0 || l.Argv[0] == "":
+		return errors.New("the command is empty")
+	case slices.ContainsFunc(slices.Concat(l.Argv, l.Environ, l.Env), func(s string) bool { return strings.Contains(s, "\x00") }):
+		return errors.New("an argument or a variable contains a NUL byte")
+	case l.TimeoutMs < 0:
+		return errors.New("the time limit is negative")
+	case l.Umask != nil && *l.Umask&^0o777 != 0:
+		return fmt.Errorf("%#o is not a umask", *l.Umask)
+	}
+	return nil
+}
+
+// start is one attempt, up to executing the command. If it fails, nothing stays taken.
+func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err error) {
+	command, err := m.plan(s)
+	if err != nil {
+		return nil, err
+	}
+	lease, err := m.options.Pool.Lease(ctx, workspace.Terms{
+		Policy: s.Policy, Private: s.request.Private, Limits: limitsOf(s.protections), Awaited: s.request.Attached, Observer: guardObserver{s, s.Policy},
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err = cmp.Or(s.adopt(lease), s.request.Caller.Recheck(), context.Cause(ctx)); err == nil {
+		s.Stdio, err = lease.Start(command)
+	}
+	if err != nil {
+		s.disown()
+		lease.Release(nil)
+		return lease.Notices, err
+	}
+	if s.request.Quiet {
+		return lease.Notices, nil
+	}
+	return m.options.Limiter.sayOnce(lease.Notices, s.protections), nil
+}
+
+// plan decides the session's policy and protections, and returns its command.
+func (m *Manager) plan(s *Session) (sandbox.Command, error) {
+	r := s.request
+	dir, err := Locate(r.Dir)
+	if err != nil {
+		return sandbox.Command{}, err
+	}
+	dir.ReadOnlyDir = cmp.Or(r.ReadOnlyDir, dir.ReadOnlyDir)
+	if s.Policy, err = m.Resolve(dir, r.Flags, r.Environ); err != nil {
+		return sandbox.Command{}, err
+	}
+	s.identify(s.Policy.Project)
+	env, envErr := s.Policy.Env(r.Launch)
+	s.protections, err = m.options.Limiter.protections(s.Policy)
+	return sandbox.Command{
+		Argv:        r.Argv,
+		Env:         env,
+		Dir:         dir.Path,
+		DirID:       dir.id,
+		Umask:       *cmp.Or(r.Umask, new(defaultUmask)),
+		OpenFiles:   r.OpenFiles,
+		Terminal:    !r.Pipes,
+		Cols:        cmp.Or(r.Cols, defaultCols),
+		Rows:        cmp.Or(r.Rows, defaultRows),
+		MergeStderr: r.MergeStderr,
+	}, cmp.Or(s.Policy.CheckVisible(dir.Path), envErr, err)
+}
+
+// begin takes over a command that has been executed.
+func (m *Manager) begin(s *Session) {
+	r := &s.request
+	if !r.Pipes {
+		s.Console = console.New(s.Stdio.Terminal, cmp.Or(r.Cols, defaultCols), cmp.Or(r.Rows, defaultRows), !r.Attached)
+	}
+	// A session may be kept for long, and must not keep its caller's environment or connection.
+	clientGone := r.Caller.Gone()
+	r.Argv, r.Environ, r.Env, r.Caller, r.Dir = abridge(r.Argv), nil, nil, nil, nil
+	m.add(s)
+	s.markStarted()
+	m.running.Go(func() {
+		threads.GrowStack()
+		logStart := s.logStartSoon()
+		s.run()
+		s.lease.Release(clientGone)
+		m.finish(s)
+
+		// The rest must not take the processor from the client.
+		select {
+		case <-clientGone:
+		case <-time.After(settleDelay):
+		}
+		logStart()
+		s.logExit()
+		m.options.Resolver.Refresh(false)
+	})
+}
+
+// abridge keeps enough of argv to show.
+func abridge(argv []string) (kept []string) {
+	left := maxShownArgv
+	for _, arg := range argv {
+		if left -= len(arg) + 1; left < 0 {
+			return append(kept, arg[:max(len(arg)+left, 0)]+"…")
+		}
+		kept = append(kept, arg)
+	}
+	return kept
+}
+
+// ExitStatus returns the exit status that stands for an error of Launch, or 0 if the
+// error is a refusal.
+func ExitStatus(err error) int {
+	switch _, unexecuted := errors.AsType[*sandbox.ExecError](err); {
+	case errors.Is(err, errTimedOut):
+		return wire.Exit{Result: wire.ResultTimeout}.Status()
+	case !unexecuted:
+		return 0
+	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENOTDIR):
+		return 127
+	}
+	return 126
+}
+
+func milliseconds(ms int64) time.Duration {
+	return time.Duration(min(ms, math.MaxInt64/2/int64(time.Millisecond))) * time.Millisecond
+}

@@ -1,0 +1,46 @@
+package supervisor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"opencode-pty-supervisor/internal/agent"
+	"opencode-pty-supervisor/internal/api"
+)
+
+// serveAgent keeps an agent registered for as long as its connection lasts.
+func (s *supervisor) serveAgent(c *connection, params *api.Register) error {
+	dir, err := c.workdir()
+	if err != nil {
+		return err
+	}
+	registered, err := s.agents.Register(dir, *params, func(event api.Event) { _ = c.reply(event) })
+	if err != nil {
+		return err
+	}
+	defer s.agents.Leave(registered.Token)
+	connected, stop := c.UntilHangUp(s.ctx)
+	defer stop()
+	registered.MainProcessOnly = s.Pin.PIDFile != ""
+	err = c.reply(registered)
+	<-connected.Done()
+	return err
+}
+
+func (s *supervisor) serveTool(c *connection, call *api.Tool) error {
+	ctx, stop := c.untilClosed(s.ctx)
+	defer stop()
+	result, err := s.agents.Call(ctx, *call, c)
+	if errors.Is(err, agent.ErrUnknownTool) {
+		return olderBuild(fmt.Sprintf("the tool %.40q", call.Name))
+	}
+	if err != nil {
+		return err
+	}
+	return c.reply(api.ToolReply{Result: &result})
+}
+
+func (s *supervisor) forget(_ context.Context, forget api.Forget) (api.None, error) {
+	return api.None{}, s.agents.Forget(forget)
+}

@@ -1,0 +1,151 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"opencode-pty-supervisor/cgroup"
+	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/workspace/network"
+	"opencode-pty-supervisor/sandbox"
+)
+
+// Building a spare takes a processor from the command. So it waits for the end of a
+// command that a client is waiting for, up to awaitedDelay, and otherwise for shortDelay.
+const (
+	shortDelay   = 10 * time.Millisecond
+	awaitedDelay = time.Second
+)
+
+// Terms say what a lease is for.
+type Terms struct {
+	Policy *policy.Policy
+	// Private asks for a workspace that no other session joins.
+	Private bool
+	Limits  cgroup.Limits
+	// Awaited says that a client waits for the command's end.
+	Awaited  bool
+	Observer Observer
+}
+
+// A Lease is all that one session has of the pool: its use of a workspace, a sandbox
+// there, and its network grants. Release gives it all back.
+type Lease struct {
+	*Sandbox
+	// Notices are for the user.
+	Notices []string
+
+	terms     Terms
+	workspace *workspace
+	// leave and revoke end the use of the tenant, and the session's grants.
+	leave, revoke func()
+	// busy says that requests are coming in a burst.
+	busy bool
+	// refill orders the next spare, once. It is nil unless the sandbox proved usable.
+	refill      func()
+	refillTimer *time.Timer
+}
+
+// Lease returns a sandbox that is ready to start. An error that wraps sandbox.ErrStale
+// means that a policy resolved afresh may well succeed.
+func (p *Pool) Lease(ctx context.Context, terms Terms) (*Lease, error) {
+	for _, tree := range terms.Policy.WritableTrees() {
+		if err := p.facilities.State.Expose(tree); err != nil {
+			return nil, err
+		}
+	}
+	t := p.join(terms.Policy, terms.Private)
+	l := &Lease{terms: terms, leave: func() { p.leave(t) }, revoke: func() {}}
+	if err := l.fill(ctx, t.tenant); err != nil {
+		l.Release(nil)
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Lease) fill(ctx context.Context, t *tenant) error {
+	w, plan, notices, err := t.prepare(ctx, l.terms.Policy)
+	if err != nil {
+		return err
+	}
+	revoke, err := w.gateway.Grant(l.terms.Policy.Network)
+	if err != nil {
+		return err
+	}
+	l.workspace, l.Notices, l.revoke = w, notices, revoke
+	if l.Sandbox, l.busy, err = w.take(ctx, plan, l.terms.Limits); err != nil {
+		return err
+	}
+	if l.observe(l.terms.Observer); l.Group == nil {
+		return nil
+	}
+	return l.Group.SetLimits(l.terms.Limits)
+}
+
+// Start executes the command.
+func (l *Lease) Start(command sandbox.Command) (sandbox.Stdio, error) {
+	stdio, err := l.Launcher.Start(command)
+	if errors.Is(err, sandbox.ErrStale) {
+		l.workspace.discardSpares() // they were built from the same files
+	}
+	if _, unexecuted := errors.AsType[*sandbox.ExecError](err); err == nil || unexecuted {
+		l.scheduleRefill()
+	}
+	return stdio, err
+}
+
+func (l *Lease) scheduleRefill() {
+	want, delay := 1, shortDelay
+	if l.busy {
+		want, delay = 2, 0 // the next request is about to need one
+	} else if l.terms.Awaited {
+		delay = awaitedDelay
+	}
+	l.refill = sync.OnceFunc(func() {
+		l.workspace.refill(l.plan, l.terms.Limits, want)
+		l.workspace.standby.want()
+	})
+	l.refillTimer = time.AfterFunc(delay, l.refill)
+}
+
+// Protect guards those of the paths that the session could otherwise change. They have
+// appeared since its policy was resolved.
+func (l *Lease) Protect(paths []string) error {
+	var guards []sandbox.Guard
+	for _, path := range paths {
+		guards = append(guards, l.terms.Policy.GuardsFor(path)...)
+	}
+	return l.addGuards(guards)
+}
+
+// Denials returns what the workspace was refused from that time on.
+func (l *Lease) Denials(since time.Time) []network.Denial { return l.workspace.gateway.Denials(since) }
+
+// Published returns the workspace's ports that are exposed on the host.
+func (l *Lease) Published() []uint16 { return l.workspace.gateway.Published() }
+
+// Release ends the lease. When it returns, the session's grants are gone. Removing the
+// sandbox and building the next would slow a client that is still reading its exit, so
+// that waits a moment for clientGone, unless that is nil.
+func (l *Lease) Release(clientGone <-chan struct{}) {
+	defer l.leave()
+	if l.revoke(); l.Sandbox == nil {
+		return
+	}
+	l.observe(nil)
+	l.workspace.background.Go(func() {
+		if clientGone != nil {
+			select {
+			case <-clientGone:
+			case <-time.After(shortDelay):
+			}
+		}
+		if l.refill != nil {
+			l.refillTimer.Stop()
+			l.refill()
+		}
+		l.workspace.discard(l.Sandbox)
+	})
+}

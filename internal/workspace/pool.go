@@ -1,0 +1,202 @@
+// Package workspace gives a session its place to run: the namespaces that a project's
+// sessions share, a sandbox in them, and the network that it was granted.
+//
+//	Pool        pool.go       has a tenant for each project and profile in use
+//	tenant      tenant.go     keeps their /tmp and grants, and at most one workspace
+//	workspace   workspace.go  is the running namespaces, and keeps spare sandboxes
+//	Sandbox     sandbox.go    is a launcher, its cgroup and the watch on its guards
+//	Lease       lease.go      is a session's hold on all of these
+//
+// The pool's lock is the only one that projects share, and nothing waits under it.
+package workspace
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"opencode-pty-supervisor/cgroup"
+	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/policy/netrule"
+	"opencode-pty-supervisor/internal/project"
+	"opencode-pty-supervisor/internal/workspace/network"
+	"opencode-pty-supervisor/internal/workspace/watch"
+	"opencode-pty-supervisor/sandbox"
+)
+
+const (
+	// idleTimeout is how long an unused tenant keeps its /tmp and its grants.
+	idleTimeout = 10 * time.Minute
+	// maxIdleWorkspaces bounds the unused tenants that also keep their processes.
+	maxIdleWorkspaces = 8
+)
+
+// Options are what a pool builds with. The caller keeps them open until Close.
+type Options struct {
+	Runtime *sandbox.Runtime
+	// UID and GID are those that sessions see.
+	UID, GID int
+	State    project.Dir
+	// Cgroups is nil on a host that gives us none.
+	Cgroups *cgroup.Tree
+	Watcher *watch.Watcher
+	Mounts  *watch.Mounts
+	Log     *slog.Logger
+}
+
+// facilities are what tenants, workspaces and sandboxes share. They lead to none of those.
+type facilities struct {
+	Options
+	standby *standby
+	// background is the work that Close waits for.
+	background sync.WaitGroup
+}
+
+// A Pool holds one supervisor's workspaces.
+type Pool struct {
+	facilities *facilities
+
+	mu sync.Mutex
+	// tenants are those that new sessions may join. A private one is not among them,
+	// and ends with its one user.
+	tenants map[key]*tenancy
+}
+
+// A tenancy is a tenant with the pool's bookkeeping, which is under the pool's lock.
+type tenancy struct {
+	*tenant
+	users     int
+	idleSince time.Time
+	idleTimer *time.Timer
+	// evicted says that the tenant has been told to give up its workspace.
+	evicted bool
+}
+
+// NewPool returns an empty pool, and starts the workspace that stands by.
+func NewPool(options Options) *Pool {
+	return &Pool{facilities: &facilities{Options: options, standby: newStandby(options)}, tenants: map[key]*tenancy{}}
+}
+
+// Close ends every workspace. All leases must have been released.
+func (p *Pool) Close() {
+	p.CloseIdle("")
+	p.facilities.background.Wait()
+	p.facilities.standby.close()
+}
+
+// Grant gives a project and profile access that lasts until they have been idle for
+// ten minutes. It reaches the sessions that already run.
+func (p *Pool) Grant(ctx context.Context, policy *policy.Policy, grant netrule.Grant) error {
+	t := p.join(policy, false)
+	defer p.leave(t)
+	return t.grant(ctx, policy, grant)
+}
+
+// Denials returns what the sessions of a project and profile were recently refused.
+func (p *Pool) Denials(policy *policy.Policy) []network.Denial {
+	p.mu.Lock()
+	t := p.tenants[keyOf(policy)]
+	p.mu.Unlock()
+	if t == nil {
+		return nil
+	}
+	return t.denials()
+}
+
+// Count returns how many workspaces new sessions could join.
+func (p *Pool) Count() (count int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, t := range p.tenants {
+		if t.current.Load() != nil {
+			count++
+		}
+	}
+	return count
+}
+
+// CloseIdle ends the unused tenants of a project, or of all if that is empty, and
+// waits for that.
+func (p *Pool) CloseIdle(project string) {
+	p.closeIdle(func(t *tenancy) bool { return project == "" || t.key.project == project })
+}
+
+func (p *Pool) closeIdle(match func(*tenancy) bool) {
+	var closed sync.WaitGroup
+	p.mu.Lock()
+	for key, t := range p.tenants {
+		if t.users == 0 && match(t) {
+			delete(p.tenants, key)
+			t.idleTimer.Stop()
+			closed.Add(1)
+			p.facilities.background.Go(func() { defer closed.Done(); t.close() })
+		}
+	}
+	p.mu.Unlock()
+	closed.Wait()
+}
+
+// join returns the policy's tenant, to be given back by leave.
+func (p *Pool) join(policy *policy.Policy, private bool) *tenancy {
+	key := keyOf(policy)
+	if private {
+		return &tenancy{tenant: newTenant(p.facilities, key, true), users: 1}
+	}
+	p.mu.Lock()
+	t, known := p.tenants[key]
+	if !known {
+		t = &tenancy{tenant: newTenant(p.facilities, key, false)}
+		t.idleTimer = time.AfterFunc(idleTimeout, func() {
+			p.closeIdle(func(idle *tenancy) bool { return idle == t && time.Since(t.idleSince) >= idleTimeout })
+		})
+		p.tenants[key] = t
+	}
+	t.users, t.evicted = t.users+1, false
+	p.mu.Unlock()
+	if !known {
+		// If the project's directory was replaced, the old one's tenant still has the caches locked.
+		p.closeIdle(func(old *tenancy) bool { return old.key.project == key.project && old.key.id != key.id })
+	}
+	return t
+}
+
+func (p *Pool) leave(t *tenancy) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if t.users--; t.users > 0 {
+		return
+	}
+	if t.private {
+		p.facilities.background.Go(t.close)
+		return
+	}
+	t.idleSince = time.Now()
+	t.idleTimer.Reset(idleTimeout)
+	if len(p.tenants) > maxIdleWorkspaces {
+		p.evictOldest()
+	}
+}
+
+// evictOldest needs the lock.
+func (p *Pool) evictOldest() {
+	var idle []*tenancy
+	for _, t := range p.tenants {
+		if t.users == 0 && !t.evicted && t.current.Load() != nil {
+			idle = append(idle, t)
+		}
+	}
+	if len(idle) <= maxIdleWorkspaces {
+		return
+	}
+	oldest := slices.MinFunc(idle, func(a, b *tenancy) int { return a.idleSince.Compare(b.idleSince) })
+	oldest.evicted = true
+	p.facilities.background.Go(func() {
+		oldest.evict(func() bool {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			return oldest.evicted
+		})
+	})
+}

@@ -1,0 +1,189 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/policy/netrule"
+	"opencode-pty-supervisor/internal/project"
+	"opencode-pty-supervisor/internal/workspace/network"
+	"opencode-pty-supervisor/sandbox"
+)
+
+// A key names a tenant. Another directory at the same path is another project.
+type key struct {
+	project, profile string
+	id               sandbox.FileID
+}
+
+func keyOf(p *policy.Policy) key { return key{p.Project, p.Profile, p.ProjectID} }
+
+// A tenant is a project and profile that is in use. It has what must outlast a
+// workspace that is evicted or dies: /tmp, and the grants that the user made.
+type tenant struct {
+	*facilities
+	key     key
+	private bool
+
+	// turn is a lock that a launch can stop waiting for. It guards the fields below,
+	// except that current may be read without it.
+	turn    chan struct{}
+	current atomic.Pointer[workspace]
+	dir     *os.File // keeps the project's inode number from being reused
+	storage *project.Storage
+	// allowed and published are what `opty allow` and `opty publish` granted.
+	allowed   []netrule.Rule
+	published []uint16
+	// notices are for the next session.
+	notices []string
+}
+
+func newTenant(f *facilities, key key, private bool) *tenant {
+	return &tenant{facilities: f, key: key, private: private, turn: make(chan struct{}, 1)}
+}
+
+func (t *tenant) lock(ctx context.Context) error {
+	select {
+	case t.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (t *tenant) unlock() { <-t.turn }
+
+// prepare returns the workspace, and the plan for a sandbox in it.
+func (t *tenant) prepare(ctx context.Context, p *policy.Policy) (w *workspace, plan sandbox.Plan, notices []string, err error) {
+	if err = t.lock(ctx); err != nil {
+		return nil, plan, nil, err
+	}
+	defer t.unlock()
+	if w, err = t.open(ctx, p); err != nil {
+		return nil, plan, nil, err
+	}
+	caches, unshared := w.mountCaches(p.Caches, t.storage.Caches)
+	plan = p.Plan(policy.Storage{Home: t.storage.Home, Tmp: t.storage.Tmp, VarTmp: t.storage.VarTmp, Caches: caches})
+	plan.Epoch = t.Mounts.Epoch()
+	notices, t.notices = append(t.notices, unshared...), nil
+	return w, plan, notices, nil
+}
+
+func (t *tenant) grant(ctx context.Context, p *policy.Policy, grant netrule.Grant) error {
+	if err := t.lock(ctx); err != nil {
+		return err
+	}
+	defer t.unlock()
+	w, err := t.open(ctx, p)
+	if err == nil {
+		_, err = w.gateway.Grant(grant)
+	}
+	if err == nil {
+		t.allowed, t.published = union(t.allowed, grant.Allow), union(t.published, grant.Publish)
+	}
+	return err
+}
+
+func union[T comparable](list, more []T) []T {
+	for _, item := range more {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
+	}
+	return list
+}
+
+// open returns a live workspace that has the policy's routes. It needs the lock.
+func (t *tenant) open(ctx context.Context, p *policy.Policy) (w *workspace, err error) {
+	if w = t.current.Load(); w == nil || w.isDead() {
+		t.closeWorkspace()
+		if w, err = t.start(ctx); err != nil {
+			return nil, err
+		}
+		t.current.Store(w)
+	}
+	w.gateway.SetRoutes(p.Routes)
+	return w, nil
+}
+
+// start makes a workspace, and gives it the grants that earlier ones had.
+func (t *tenant) start(ctx context.Context) (*workspace, error) {
+	var storageErr error
+	var stored sync.WaitGroup
+	stored.Go(func() { storageErr = t.openStorage(ctx) })
+	namespaces, err := t.standby.take()
+	if stored.Wait(); err != nil {
+		return nil, err
+	}
+	w := newWorkspace(t.facilities, namespaces, t.key.project, !t.private)
+	if err = storageErr; err == nil {
+		_, err = w.gateway.Grant(netrule.Grant{Allow: t.allowed})
+	}
+	if err != nil {
+		w.close()
+		return nil, err
+	}
+	t.published = slices.DeleteFunc(t.published, func(port uint16) bool {
+		_, err := w.gateway.Grant(netrule.Grant{Publish: []uint16{port}})
+		if err != nil {
+			t.notices = append(t.notices, fmt.Sprintf("port %d is no longer published: %v", port, err))
+		}
+		return err != nil
+	})
+	return w, nil
+}
+
+func (t *tenant) openStorage(ctx context.Context) (err error) {
+	if t.dir == nil {
+		if t.dir, err = os.OpenFile(t.key.project, unix.O_PATH, 0); err != nil {
+			return fmt.Errorf("%w: %w", sandbox.ErrStale, err)
+		}
+	}
+	if t.storage == nil {
+		t.storage, err = t.State.Open(ctx, t.key.project, t.key.profile, t.private)
+	}
+	return err
+}
+
+func (t *tenant) denials() []network.Denial {
+	if w := t.current.Load(); w != nil {
+		return w.gateway.Denials(time.Time{})
+	}
+	return nil
+}
+
+// evict ends the workspace, if that is still wanted once it is our turn. A workspace
+// that holds a port of the host stays, or another program could take the port.
+func (t *tenant) evict(wanted func() bool) {
+	_ = t.lock(context.Background())
+	defer t.unlock()
+	if len(t.published) == 0 && wanted() {
+		t.closeWorkspace()
+	}
+}
+
+// closeWorkspace needs the lock.
+func (t *tenant) closeWorkspace() {
+	if w := t.current.Swap(nil); w != nil {
+		w.close()
+	}
+}
+
+// close ends a tenant that nobody can join any more.
+func (t *tenant) close() {
+	_ = t.lock(context.Background())
+	defer t.unlock()
+	t.closeWorkspace()
+	if t.storage != nil {
+		t.storage.Close()
+	}
+	_ = t.dir.Close()
+}
