@@ -22,6 +22,10 @@ isolate="unshare --net"
 [ "$(id -u)" = 0 ] || isolate="$isolate --map-current-user --keep-caps"
 $isolate true || missing "a network namespace; run it as root"
 
+# Go may have modules to fetch, so this comes before the network goes. Without history, release.test.ts skips.
+OPTY_TEST_RELEASES=$(../test/release/build.sh) || [ $? = 3 ]
+export OPTY_TEST_RELEASES
+
 rm -rf .build
 npx esbuild test/*.test.ts test/driver.ts --bundle --platform=node --format=esm --sourcemap=inline --log-level=warning --outdir=.build
 exec $isolate sh -c 'ip link set lo up && exec setpriv --inh-caps=-all --ambient-caps=-all "$@"' sh \
