@@ -136,6 +136,7 @@ var workloads = []struct{ name, unit string }{
 	{"plain", "the quick brown fox jumps over the lazy dog, and then does it again\r\n"},
 	{"yes", "y\r\n"},
 	{"colour", "\x1b[1;32m   Compiling\x1b[0m the-quick-brown-fox v1.2.3 (\x1b[4m/src/fox\x1b[0m)\r\n"},
+	{"painting", "\x1b[?2026h\x1b[?25l\x1b[12;1H\x1b[K\x1b(B\x1b[m 4711 root  20   0  12.5 make\x1b[24;1H\x1b[?12l\x1b[?25h\x1b[?2026l"},
 }
 
 // benchmark times what prepare returns, on a chunk of each workload.
