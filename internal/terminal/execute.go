@@ -1,7 +1,9 @@
 package terminal
 
+import "opencode-pty-supervisor/internal/terminal/modes"
+
 func (g *grid) execute(s *sequence) {
-	g.follow(s)
+	follow(&g.State, s)
 	switch {
 	case s.kind == escape:
 		g.escape(s)
@@ -12,15 +14,14 @@ func (g *grid) execute(s *sequence) {
 		g.modesChanged(s)
 	case s.prefix == '?' && (s.final == 'J' || s.final == 'K'): // no cell is ever protected
 		g.edit(s)
+	case s.prefix == '?' && s.final == 'W' && s.param(0) == 5: // DECST8C
+		clear(g.tabFlips[:])
 	case s.intermediate == '!' && s.final == 'p':
 		g.cursor, g.saved = cursor{x: g.x, y: g.y}, cursor{}
 	}
 }
 
 func (g *grid) escape(s *sequence) {
-	if s.intermediate == '(' || s.intermediate == ')' {
-		g.drawing[s.intermediate-'('] = s.final == '0'
-	}
 	if s.intermediate != 0 {
 		return
 	}
@@ -75,8 +76,12 @@ func (g *grid) move(s *sequence) {
 		g.pen.apply(s.body)
 	case 'r': // DECSTBM
 		g.moveToAddress(1, 1)
-	case 's': // SCOSC
-		g.saved = g.cursor
+	case 's':
+		if g.On(modes.SideMargins) { // DECSLRM; the grid itself has no side margins
+			g.moveToAddress(1, 1)
+		} else { // SCOSC
+			g.saved = g.cursor
+		}
 	case 'u': // SCORC
 		g.restoreCursor()
 	}

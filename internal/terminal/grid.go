@@ -1,11 +1,15 @@
 package terminal
 
-import "slices"
+import (
+	"slices"
+
+	"opencode-pty-supervisor/internal/terminal/modes"
+)
 
 // A grid emulates the screen of an xterm, as far as xterm-256color describes it.
 // No sequence costs it more than a pass over one row or over the list of rows.
 type grid struct {
-	modes
+	modes.State
 	cursor
 	cols     int
 	rows     []*row
@@ -22,8 +26,6 @@ type cursor struct {
 	x, y     int
 	wrapNext bool // the last column was just written
 	pen      style
-	drawing  [2]bool // whether G0 and G1 are the line-drawing set
-	charset  int
 }
 
 // lineDrawing is the DEC special graphics set, from '_' to '~'.
@@ -36,18 +38,18 @@ func (g *grid) print(r rune, width int) {
 		g.combine(r)
 		return
 	}
-	if g.drawing[g.charset] && r >= '_' && r <= '~' {
+	if g.Charsets.Drawing() && r >= '_' && r <= '~' {
 		r = lineDrawing[r-'_']
 	}
 	if g.wrapNext || g.x+width > g.cols {
-		if g.has(noWrap) {
+		if !g.On(modes.Wrap) {
 			g.x = g.cols - width
 		} else {
 			g.x = 0
 			g.lineFeed()
 		}
 	}
-	if g.has(insertMode) {
+	if g.On(modes.Insert) {
 		g.rows[g.y].insert(g.x, width, g.cols, g.pen.bg)
 	}
 	g.rows[g.y].put(g.x, cell{glyph{r}, g.pen}, width)
@@ -71,21 +73,22 @@ func (g *grid) control(b byte) {
 	case '\t':
 		g.tab(1, +1)
 	case '\n', '\v', '\f':
+		if g.On(modes.Newline) {
+			g.x = 0
+		}
 		g.lineFeed()
 	case '\r':
 		g.moveTo(0, g.y)
-	case 0x0e:
-		g.charset = 1
-	case 0x0f:
-		g.charset = 0
+	case shiftOut, shiftIn:
+		g.Charsets.InUse = shiftIn - b
 	}
 }
 
 // region returns the first and last row that scroll.
 func (g *grid) region() (top, bottom int) {
-	top, bottom = max(g.top, 1)-1, len(g.rows)-1
-	if g.bottom != 0 {
-		bottom = min(bottom, g.bottom-1)
+	top, bottom = max(g.Top, 1)-1, len(g.rows)-1
+	if g.Bottom != 0 {
+		bottom = min(bottom, g.Bottom-1)
 	}
 	if top >= bottom {
 		return 0, len(g.rows) - 1
@@ -95,7 +98,7 @@ func (g *grid) region() (top, bottom int) {
 
 // origin returns the first and last row that the program can address.
 func (g *grid) origin() (top, bottom int) {
-	if g.has(originMode) {
+	if g.On(modes.Origin) {
 		return g.region()
 	}
 	return 0, len(g.rows) - 1
@@ -179,22 +182,23 @@ func (g *grid) restoreCursor() {
 // switchScreen shows the screen that the modes call for.
 func (g *grid) switchScreen() {
 	switch shown := g.mainRows != nil; {
-	case g.has(alternate) && !shown:
+	case g.On(modes.Alternate) && !shown:
 		g.mainRows, g.mainSaved = g.rows, g.saved
 		g.rows, g.saved = newRows(len(g.rows)), cursor{}
-	case !g.has(alternate) && shown:
+	case !g.On(modes.Alternate) && shown:
 		g.rows, g.saved, g.mainRows = g.mainRows, g.mainSaved, nil
 	}
 }
 
-func (g *grid) skipTo(m modes) {
-	g.modes, g.cursor = m, cursor{x: g.x, y: g.y}
+func (g *grid) skipTo(m modes.State) {
+	g.State, g.cursor = m, cursor{x: g.x, y: g.y}
 	g.switchScreen()
 }
 
 // resize does not reflow. Like xterm, it keeps the cursor's row on the screen.
 func (g *grid) resize(cols, rows int) {
-	g.cols, g.top, g.bottom = cols, 0, 0
+	g.cols = cols
+	g.ClearMargins()
 	g.rows = fit(g.rows, cols, rows, &g.cursor)
 	if g.mainRows != nil {
 		g.mainRows = fit(g.mainRows, cols, rows, &g.mainSaved)

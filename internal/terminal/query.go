@@ -3,6 +3,8 @@ package terminal
 import (
 	"bytes"
 	"fmt"
+
+	"opencode-pty-supervisor/internal/terminal/modes"
 )
 
 const (
@@ -29,7 +31,7 @@ func (s *sequence) isQuery() bool {
 		return true
 	case 'n':
 		return s.prefix != '>'
-	case 'm', 'S':
+	case 'g', 'm', 'S':
 		return s.prefix == '?'
 	case 'p', 'w':
 		return s.intermediate == '$'
@@ -103,8 +105,8 @@ func (t *Terminal) reply(s *sequence) string {
 
 func (t *Terminal) modeReply(prefix byte, number int) string {
 	state := 0
-	if f, inverted := lookupMode(prefix, number); f != 0 {
-		state = choose(t.modes.has(f) != inverted, 1, 2)
+	if mode, found := modes.Lookup(prefix == '?', number); found && mode.Reported() && (prefix == 0 || prefix == '?') {
+		state = choose(t.modes.On(mode), 1, 2)
 	}
 	return fmt.Sprintf("\x1b[%s%d;%d$y", choose(prefix == '?', "?", ""), number, state)
 }

@@ -16,6 +16,8 @@ func TestQueriesAreAnsweredOnceAndHiddenFromWatchers(t *testing.T) {
 		"\x1b[?2004$p":      "\x1b[?2004;1$y",
 		"\x1b[?1049$p":      "\x1b[?1049;2$y",
 		"\x1b[?2026$p":      "\x1b[?2026;0$y",
+		"\x1b[?2048$p":      "\x1b[?2048;0$y",
+		"\x1b[?4g":          "",
 		"\x1b[18t":          "\x1b[8;24;80t",
 		"\x1b[>q":           "\x1bP>|opty\x1b\\",
 		"\x1b]11;?\a":       "\x1b]11;rgb:0000/0000/0000\x1b\\",

@@ -1,25 +1,24 @@
 package terminal
 
-import "fmt"
+import (
+	"fmt"
 
-const (
-	// neutral undoes whatever would disturb painting. A full reset would also
-	// wipe the watcher's scrollback.
-	neutral     = "\x1b[?1049l\x1b[?6l\x1b[r\x1b[4l\x1b[?7h"
-	clearScreen = "\x1b(B\x1b)B\x0f\x1b[0m\x1b[H\x1b[2J"
+	"opencode-pty-supervisor/internal/terminal/modes"
 )
 
-// redraw returns the output that makes a terminal in any state equal to g.
-func (g *grid) redraw() []byte {
-	p := []byte(neutral)
+// redraw returns the output that makes a terminal in any state equal to g. It uses
+// no full reset, which would wipe the watcher's scrollback.
+func (g *grid) redraw(first bool) []byte {
+	p := g.AppendPrologue(nil, first)
 	if g.mainRows != nil {
-		p = g.paint(p, g.mainRows, g.mainSaved)
-		p = append(p, "\x1b[?1049h"...)
+		p = g.AppendSaved(g.paint(p, g.mainRows), false)
+		p = append(g.mainSaved.appendTo(p), "\x1b[?1049h"...)
 	}
-	p = g.paint(p, g.rows, g.saved)
-	p = append(p, "\x1b7\x1b(B\x0f"...)
+	p = g.AppendSaved(g.paint(p, g.rows), g.mainRows != nil)
+	p = append(g.saved.appendTo(p), "\x1b7"...)
+	p = modes.Charsets{}.AppendTo(p)
 	p = g.appendTabStops(p)
-	p = g.appendModes(p)
+	p = g.AppendEpilogue(p)
 
 	row, col := g.address()
 	if !g.wrapNext {
@@ -32,9 +31,8 @@ func (g *grid) redraw() []byte {
 	return g.appendPen(r.cells[x].glyph.appendTo(p))
 }
 
-// paint draws a screen and leaves the cursor like c.
-func (g *grid) paint(p []byte, rows []*row, c cursor) []byte {
-	p = append(p, clearScreen...)
+func (g *grid) paint(p []byte, rows []*row) []byte {
+	p = append(modes.Charsets{}.AppendTo(p), "\x1b[0m\x1b[H\x1b[2J"...)
 	var pen style
 	use := func(s style) {
 		if s != pen {
@@ -54,7 +52,7 @@ func (g *grid) paint(p []byte, rows []*row, c cursor) []byte {
 			p = append(p, "\x1b[K"...)
 		}
 	}
-	return c.appendPen(appendMove(p, c.y+1, c.x+1))
+	return p
 }
 
 func (g *grid) appendTabStops(p []byte) []byte {
@@ -70,9 +68,8 @@ func (g *grid) appendTabStops(p []byte) []byte {
 	return p
 }
 
-func (c *cursor) appendPen(p []byte) []byte {
-	return fmt.Appendf(c.pen.appendTo(p), "\x1b(%c\x1b)%c%c",
-		choose(c.drawing[0], '0', 'B'), choose(c.drawing[1], '0', 'B'), 0x0f-c.charset)
-}
+func (g *grid) appendPen(p []byte) []byte { return g.Charsets.AppendTo(g.pen.appendTo(p)) }
+
+func (c *cursor) appendTo(p []byte) []byte { return c.pen.appendTo(appendMove(p, c.y+1, c.x+1)) }
 
 func appendMove(p []byte, row, col int) []byte { return fmt.Appendf(p, "\x1b[%d;%dH", row, col) }

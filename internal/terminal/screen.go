@@ -1,6 +1,10 @@
 package terminal
 
-import "bytes"
+import (
+	"bytes"
+
+	"opencode-pty-supervisor/internal/terminal/modes"
+)
 
 // skipReplay is how much output rebuilds the screen after a flood.
 const skipReplay = 256 << 10
@@ -21,7 +25,7 @@ func (t *Terminal) Screen() Screen {
 }
 
 func (g *grid) screen() Screen {
-	s := Screen{Cols: g.cols, Rows: len(g.rows), CursorRow: g.y, CursorCol: g.x, Alternate: g.has(alternate)}
+	s := Screen{Cols: g.cols, Rows: len(g.rows), CursorRow: g.y, CursorCol: g.x, Alternate: g.On(modes.Alternate)}
 	var text []byte
 	for _, r := range g.rows {
 		text = text[:0]

@@ -23,6 +23,7 @@ func TestScreen(t *testing.T) {
 		"scroll":           {"1\r\n2\r\n3\r\n4", "2|3|4 @2,1"},
 		"region":           {"top\x1b[2;3r\x1b[3H1\r\n2\r\n3", "top|2|3 @2,1"},
 		"region too large": {"\x1b[2;99r\x1b[9H1\r\n2", "|1|2 @2,1"},
+		"newline mode":     {"\x1b[20ha\nb", "a|b| @1,1"},
 		"origin":           {"\x1b[2;3r\x1b[?6hx", "|x| @1,1"},
 		"wide":             {"世界人", "世界|人| @1,2"},
 		"half of wide":     {"世界\x1b[2Gx", " x界|| @0,2"},
@@ -32,6 +33,7 @@ func TestScreen(t *testing.T) {
 		"clear scrollback": {"a\x1b[3J", "a|| @0,1"},
 		"saved cursor":     {"a\x1b[s\r\nb\x1b[uc", "ac|b| @0,2"},
 		"line drawing":     {"\x1b(0lqk\x1b(Bq", "┌─┐q|| @0,4"},
+		"drawing in G2":    {"\x1b*0q\x1bnq\x0fq", "q─q|| @0,3"},
 		"tab stops":        {"\x1b[3G\x1bH\r\tx\ty", "  x y|| @0,4"},
 		"alternate":        {"main\x1b[?1049h\x1b[Halt", "alt|| @0,3"},
 		"back to main":     {"main\x1b[?1049h\x1b[Halt\x1b[?1049l", "main|| @0,4"},
@@ -76,7 +78,7 @@ func TestModesSurviveAFlood(t *testing.T) {
 	flood(term, "flood\r\n", 3<<20)
 	term.Write([]byte("end"))
 	equal(t, picture(term.Screen()), "flood|flood|end @2,3")
-	equal(t, term.display.grid.flags, alternate|bracketedPaste)
+	equal(t, term.display.grid.State, stateAfter("\x1b[?1049h\x1b[?2004h"))
 }
 
 func TestSlowOutputKeepsWhatLeftTheTail(t *testing.T) {
@@ -99,11 +101,12 @@ func checkRedraw(t rapid.TB, before, after string, cols, rows int) {
 	term.Close()
 	screen := term.Screen()
 
-	replica := written(cols, rows, after, "\x18\x1b[?1049h\x1b[?1003h", string(term.display.grid.redraw()))
+	replica := written(cols, rows, watched(after), "\x1b[?1049h\x1b[?1003h\x1b[>1u", string(term.display.grid.redraw(false)))
 	replica.Close()
 	equal(t, replica.Screen(), screen)
 	got, want := replica.display.grid, term.display.grid
-	equal(t, got.modes, want.modes)
+	equal(t, want.State, term.modes)
+	equal(t, replayed(got.State), replayed(want.State))
 	equal(t, got.cursor, want.cursor)
 	for y := range want.rows {
 		got.rows[y].extend(screen.Cols)

@@ -3,6 +3,8 @@ package terminal
 import (
 	"bytes"
 	"sort"
+
+	"opencode-pty-supervisor/internal/terminal/modes"
 )
 
 const (
@@ -24,7 +26,7 @@ type tail struct {
 // character, and its line number and modes are known.
 type checkpoint struct {
 	Mark
-	modes modes
+	modes modes.State
 }
 
 func (t *tail) append(p []byte) {
@@ -40,9 +42,13 @@ func (t *tail) append(p []byte) {
 }
 
 // checkpoint notes the present end if one is due, and forgets those overwritten.
-func (t *tail) checkpoint(m modes) {
-	if t.end.pos-t.before(t.end.pos).pos >= checkpointGap {
-		t.later = append(t.later, checkpoint{t.end, m})
+func (t *tail) checkpoint(m *modes.State) {
+	newest := &t.oldest
+	if len(t.later) > 0 {
+		newest = &t.later[len(t.later)-1]
+	}
+	if t.end.pos-newest.pos >= checkpointGap {
+		t.later = append(t.later, checkpoint{t.end, *m})
 	}
 	for !t.holds(t.oldest.pos) {
 		t.oldest, t.later = t.later[0], t.later[1:]

@@ -13,6 +13,8 @@ import (
 	"bytes"
 	"sync"
 	"unicode/utf8"
+
+	"opencode-pty-supervisor/internal/terminal/modes"
 )
 
 const (
@@ -27,7 +29,8 @@ type Terminal struct {
 	mu         sync.Mutex
 	cols, rows int
 	tail       tail
-	modes      modes         // as of the end of the tail
+	modes      modes.State // as of the end of the tail
+	saved      modes.Saved
 	partial    []byte        // a sequence or character whose end has not arrived
 	changed    chan struct{} // closed by the next change; nil while nobody waits
 	closed     bool
@@ -70,7 +73,7 @@ func (t *Terminal) Write(p []byte) {
 			piece = append(t.partial, piece...)
 		}
 		t.partial = shorten(t.file(piece))
-		t.tail.checkpoint(t.modes)
+		t.tail.checkpoint(&t.modes)
 	}
 	t.keepUp()
 	t.notify()
@@ -98,7 +101,7 @@ func (t *Terminal) Resize(cols, rows int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.cols, t.rows = cols, rows
-	t.modes.top, t.modes.bottom = 0, 0
+	t.modes.ClearMargins()
 }
 
 // Close ends the output. What was written stays readable.
@@ -122,9 +125,11 @@ func (t *Terminal) Mark() Mark {
 // characters, and can be replayed to any terminal without provoking a reply.
 func (t *Terminal) file(p []byte) (rest []byte) {
 	var s sequence
-	for at := 0; ; {
+	mayShiftOut := bytes.IndexByte(p, shiftOut) >= 0
+	for at, text := 0, 0; ; { // from text to at, there is only text and SGR
 		i := bytes.IndexByte(p[at:], esc)
 		if i < 0 {
+			followShifts(&t.modes.Charsets, p[text:], mayShiftOut)
 			whole := wholeRunes(p)
 			t.tail.append(p[:whole])
 			return p[whole:]
@@ -134,21 +139,25 @@ func (t *Terminal) file(p []byte) (rest []byte) {
 			at += n
 			continue
 		}
+		followShifts(&t.modes.Charsets, p[text:at], mayShiftOut)
 		n := s.scan(p[at:])
 		if s.kind == unfinished {
 			t.tail.append(p[:at])
 			return p[at:]
 		}
-		if s.kind != broken && !s.isQuery() {
-			t.modes.follow(&s)
+		if s.kind != broken && !s.isQuery() && !s.savesModes() {
+			follow(&t.modes, &s)
 			at += n
+			text = at
 			continue
 		}
 		t.tail.append(p[:at])
-		if s.kind != broken {
+		if s.savesModes() {
+			t.spellOut(&s)
+		} else if s.kind != broken {
 			t.ask(&s)
 		}
-		p, at = p[at+n:], 0
+		p, at, text = p[at+n:], 0, 0
 	}
 }
 
@@ -215,3 +224,10 @@ func clampSize(cols, rows int) (int, int) {
 }
 
 func clamp(n, low, high int) int { return max(low, min(n, high)) }
+
+func choose[T any](first bool, a, b T) T {
+	if first {
+		return a
+	}
+	return b
+}

@@ -61,6 +61,9 @@ func texts(page Page) (lines []string) {
 	return lines
 }
 
+// privateModes has some of each kind, and one that is unknown.
+var privateModes = []int{1, 5, 6, 7, 9, 12, 25, 45, 47, 66, 69, 1000, 1002, 1004, 1006, 1015, 1016, 1047, 1048, 1049, 1051, 1061, 2004, 2027, 2048, 4711}
+
 // anyOutput is dense in what terminals act on, well-formed or not.
 var anyOutput = rapid.Custom(func(t *rapid.T) string {
 	pieces := rapid.SampledFrom([]string{
@@ -74,9 +77,13 @@ var anyOutput = rapid.Custom(func(t *rapid.T) string {
 		return fmt.Sprintf("\x1b[%s;%s%c", n.Draw(t, "a"), n.Draw(t, "b"), final.Draw(t, "final"))
 	})
 	mode := rapid.Custom(func(t *rapid.T) string {
-		return fmt.Sprintf("\x1b[?%d%s", rapid.SampledFrom(privateModes).Draw(t, "mode").number, rapid.SampledFrom([]string{"h", "l"}).Draw(t, "final"))
+		return fmt.Sprintf("\x1b[?%d%c", rapid.SampledFrom(privateModes).Draw(t, "mode"), rapid.SampledFrom([]byte("hhllsr")).Draw(t, "final"))
 	})
-	return strings.Join(rapid.SliceOfN(rapid.OneOf(pieces, control, pieces, mode), 20, 200).Draw(t, "pieces"), "")
+	setting := rapid.SampledFrom([]string{
+		"\x1b[>1u", "\x1b[>31u", "\x1b[<u", "\x1b[<2u", "\x1b[=5u", "\x1b[=2;2u", "\x1b[=1;3u", "\x1b[>4;2m", "\x1b[>4m", "\x1b[>n",
+		"\x1b[>4;1f", "\x1b[>1s", "\x1b[5 q", "\x1b[20h", "\x1b[12l", "\x1b)0", "\x1b*A", "\x1bn", "\x1b]0;\x0e\a",
+	})
+	return strings.Join(rapid.SliceOfN(rapid.OneOf(pieces, control, pieces, mode, setting), 20, 200).Draw(t, "pieces"), "")
 })
 
 // checkText requires clean lines that do not depend on the chunking.
@@ -87,6 +94,7 @@ func checkText(t rapid.TB, output []byte, chunk int) {
 	}
 	whole.Close()
 	pieces.Close()
+	equal(t, pieces.modes, whole.modes)
 	page := read(t, whole, Query{})
 	equal(t, read(t, pieces, Query{}), page)
 	for _, text := range texts(page) {

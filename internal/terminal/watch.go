@@ -67,6 +67,6 @@ func (w *Watcher) fill(ctx context.Context) error {
 func (w *Watcher) redraw() {
 	w.t.display.Lock()
 	defer w.t.display.Unlock()
-	w.ready = w.t.catchUp().redraw()
+	w.ready = w.t.catchUp().redraw(!w.started)
 	w.started, w.pos = true, w.t.display.pos
 }
