@@ -124,11 +124,18 @@ func (s *sequence) plain() bool { return s.kind == csi && s.prefix == 0 && s.int
 
 func (s *sequence) params() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for field := range bytes.SplitSeq(s.body, []byte{';'}) {
-			if !yield(number(field)) {
+		// Parameters are too short for bytes.SplitSeq to pay.
+		start := 0
+		for i, b := range s.body {
+			if b != ';' {
+				continue
+			}
+			if !yield(number(s.body[start:i])) {
 				return
 			}
+			start = i + 1
 		}
+		yield(number(s.body[start:]))
 	}
 }
 
