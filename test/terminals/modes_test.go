@@ -48,4 +48,8 @@ func TestAttachRestoresModesFromBeforeTheRetainedOutput(t *testing.T) {
 
 	p.press("C-]")
 	p.exits(0)
+	alternate, main, _ = strings.Cut(sent("[status 0]"), "^<4096u^?1049l")
+	harness.Contains(t, redraw, "^?2027s")
+	harness.Contains(t, alternate, "^?1049h")
+	harness.Contains(t, main, "^<4096u", "^>4m", "^?1016l", "^?2031l", "^?2048l", "^?2004l", "^?2027r")
 }

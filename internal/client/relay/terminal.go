@@ -15,16 +15,12 @@ import (
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/client"
 	"opencode-pty-supervisor/internal/terminal/clipboard"
+	"opencode-pty-supervisor/internal/terminal/modes"
 	"opencode-pty-supervisor/wire"
 )
 
 // ErrDetached means that the person left a session that goes on.
 var ErrDetached = errors.New("detached")
-
-// saneModes undoes what a full-screen program may have left on: attributes, the
-// character set, margins, a hidden cursor, key, mouse, focus and paste modes.
-const saneModes = "\x1b[0m\x1b(B\x0f\x1b7\x1b[?6l\x1b[r\x1b8\x1b[4l\x1b[?7h\x1b[?25h\x1b[0 q\x1b[?1l\x1b>\x1b[>4;0m\x1b[<9u" +
-	"\x1b[?5l\x1b[?9l\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1004l\x1b[?1005l\x1b[?1006l\x1b[?1015l\x1b[?2004l\x1b[?2026l"
 
 // A Terminal relays a session that has one.
 type Terminal struct {
@@ -81,7 +77,7 @@ func (t *Terminal) Run() (wire.Exit, error) {
 	}
 	// A program that exits by itself has cleaned up, or meant not to.
 	if toPerson && (t.DetachKey != 0 || err != nil || exit.ExecMainCode != wire.CodeExited) {
-		_ = WriteAll(stdout, []byte(t.alternate.leave()+saneModes))
+		_ = WriteAll(stdout, []byte(t.alternate.leave()+modes.Undo(t.DetachKey != 0)))
 	}
 	return exit, err
 }
