@@ -19,7 +19,7 @@ func explain(err error) error {
 	case errors.Is(err, unix.EAGAIN):
 		hint = hintNoProcesses
 	case errors.Is(err, io.EOF), errors.Is(err, unix.ECONNRESET), errors.Is(err, unix.EPIPE):
-		// A helper that cannot make a thread dies without a word.
+		// A Go program that cannot make a thread dies without a word.
 		hint = "The likely cause: " + hintNoProcesses
 	case errors.Is(err, unix.ENOSPC):
 		hint = "A disk is full, or a limit under /proc/sys/user is used up: end some sessions, or raise it"

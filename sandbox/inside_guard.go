@@ -3,115 +3,146 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"path"
 	"slices"
-	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
-// The staging directory holds what guards are made of. It has mode 0 on the
-// read-only root, which keeps out all but a nested user namespace.
-const (
-	staging   = "/.opty"
-	emptyFile = staging + "/empty"
-	emptyDir  = staging + "/empty.d"
-	pinSite   = staging + "/pins"
-	// A launcher is executed through this, and the kernel gives a fresh /proc to none
-	// who cannot already see one. In its usual place, Go would read it on starting.
-	workspaceProc = staging + "/proc"
-)
+// maxGuardAttempts allows for a host that replaces a path while it is being guarded.
+const maxGuardAttempts = 64
 
-func stagedFile(name string) string {
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(name))
-	return staging + "/" + strconv.FormatUint(hash.Sum64(), 16)
+// A guarder applies guards inside the finished root that the calling thread is in.
+type guarder struct {
+	// hostProc is the host's /proc, and site the pin site.
+	hostProc, site int
 }
 
-// stage fills the staging directory of the root that is the working directory.
-func stage(plan Plan) error {
-	err := errors.Join(
-		unix.Mkdir("."+staging, 0),
-		unix.Mkdir("."+emptyDir, 0o555),
-		unix.Mkdir("."+pinSite, 0),
-		createFile("."+emptyFile, ""),
-	)
-	for _, m := range plan.Mounts {
-		if m.Kind == MountFile {
-			err = errors.Join(err, createFile("."+stagedFile(m.Path), m.Source))
+func (gr guarder) apply(guards []Guard) error {
+	vs := views{gr.site, map[string]*view{}}
+	defer vs.close()
+	// The views come first, while no guard of this call is in them.
+	var pins []string
+	for _, g := range guards {
+		if g.Kind != GuardPin {
+			continue
+		}
+		if _, err := vs.of(path.Dir(g.Path)); err != nil {
+			return fmt.Errorf("protect %q: %w", g.Path, err)
+		}
+		pins = append(pins, g.Path)
+	}
+	if err := gr.coverAll(guards, vs); err != nil {
+		return err
+	}
+	slices.Sort(pins)
+	for _, name := range slices.Backward(pins) { // a directory after the paths in it
+		if v := vs.byDir[path.Dir(name)]; v != nil {
+			if err := v.pin(name); err != nil {
+				return fmt.Errorf("protect %q: %w", name, err)
+			}
 		}
 	}
-	for _, g := range plan.Guards {
-		if g.Kind == GuardReplace {
-			err = errors.Join(err, createFile("."+stagedFile(g.Path), g.Content))
+	return nil
+}
+
+// coverAll applies the guards that the command can see.
+func (gr guarder) coverAll(guards []Guard, vs views) (err error) {
+	var occupied map[string]bool
+	if len(vs.byDir) > 0 {
+		if occupied, err = gr.dirsWithMounts(); err != nil {
+			return err
+		}
+	}
+	for _, g := range guards {
+		if g.Kind == GuardPin {
+			continue
+		}
+		// Copying a path makes the kernel look at every mount on its tree, and each guard
+		// adds one. A view has none yet, but then it also lacks those beneath the path.
+		var source *view
+		if !occupied[g.Path] {
+			source = vs.existing(g.Path)
+		}
+		if err := coverOne(g, source); err != nil {
+			return fmt.Errorf("protect %q: %w", g.Path, err)
+		}
+		if occupied != nil {
+			markAncestors(occupied, g.Path)
+		}
+	}
+	return nil
+}
+
+// dirsWithMounts returns the paths that have a mount on them or anywhere beneath them.
+func (gr guarder) dirsWithMounts() (map[string]bool, error) {
+	const mountPoint = 4
+	table, err := readAt(gr.hostProc, "thread-self/mountinfo")
+	dirs := map[string]bool{}
+	for line := range strings.Lines(table) {
+		markAncestors(dirs, unescapeMount(strings.Fields(line)[mountPoint]))
+	}
+	return dirs, err
+}
+
+func unescapeMount(field string) string {
+	if !strings.Contains(field, `\`) {
+		return field
+	}
+	return strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`).Replace(field)
+}
+
+func markAncestors(marked map[string]bool, name string) {
+	for ; !marked[name]; name = path.Dir(name) {
+		marked[name] = true
+	}
+}
+
+// coverOne freezes a path from its copy in source, if that is set and shows the same file.
+func coverOne(g Guard, source *view) error {
+	return guardAt(func() (int, error) { return openBeneath(unix.AT_FDCWD, g.Path) }, func(target int, stat *unix.Stat_t) error {
+		switch {
+		case g.Kind == GuardReplace && !isDir(stat):
+			return cover(target, unix.AT_FDCWD, stagedFile(g.Path))
+		case g.Kind != GuardFreeze:
+			return cover(target, unix.AT_FDCWD, emptyFor(stat))
+		case source == nil:
+			return cover(target, target, "")
+		}
+		var twinStat unix.Stat_t
+		twin, _ := source.open(g.Path)
+		defer unix.Close(twin)
+		if unix.Fstat(twin, &twinStat) != nil || idOf(&twinStat) != idOf(stat) {
+			twin = target
+		}
+		return cover(target, twin, "")
+	})
+}
+
+// guardAt opens a path and has it covered. A missing path is left missing. If the host
+// removes the file in between, the kernel says ENOENT, or EINVAL if it was a mount point.
+func guardAt(open func() (int, error), cover func(target int, stat *unix.Stat_t) error) (err error) {
+	for range maxGuardAttempts {
+		var target int
+		var stat unix.Stat_t
+		if target, err = open(); isUnreachable(err) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if err = unix.Fstat(target, &stat); err == nil {
+			err = cover(target, &stat)
+		}
+		if _ = unix.Close(target); !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EINVAL) {
+			break
 		}
 	}
 	return err
 }
 
-func createFile(name, content string) error {
-	fd, err := unix.Open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC|unix.O_CLOEXEC, 0o444)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	if n, err := unix.Write(fd, []byte(content)); err != nil || n == len(content) {
-		return err
-	}
-	return unix.ENOSPC
-}
-
-// applyGuards runs inside the finished root.
-func applyGuards(guards []Guard) error {
-	for _, g := range guards {
-		err := applyGuard(g)
-		// Attaching fails so if the host replaces the file at that very moment.
-		for tries := 0; errors.Is(err, unix.ENOENT) && tries < 16; tries++ {
-			err = applyGuard(g)
-		}
-		if err != nil {
-			return fmt.Errorf("protect %q: %w", g.Path, err)
-		}
-	}
-	// A pin's view shows what later guards hide, and a nested namespace gets past mode 0.
-	if slices.ContainsFunc(guards, func(g Guard) bool { return g.Kind == GuardPin }) {
-		return applyGuard(Guard{Kind: GuardHide, Path: pinSite})
-	}
-	return nil
-}
-
 // isUnreachable is about a path that the command cannot reach either.
 func isUnreachable(err error) bool { return isMissing(err) || errors.Is(err, unix.EACCES) }
-
-func applyGuard(g Guard) error {
-	target, err := openBeneath(unix.AT_FDCWD, g.Path)
-	if isUnreachable(err) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	defer unix.Close(target)
-	var stat unix.Stat_t
-	if err := unix.Fstat(target, &stat); err != nil {
-		return err
-	}
-	empty := emptyFile
-	if isDir(&stat) {
-		empty = emptyDir
-	}
-	switch {
-	case g.Kind == GuardPin:
-		return pin(g.Path, empty)
-	case g.Kind == GuardFreeze:
-		return cover(target, target, "")
-	case g.Kind == GuardReplace && !isDir(&stat):
-		return cover(target, unix.AT_FDCWD, stagedFile(g.Path))
-	default:
-		return cover(target, unix.AT_FDCWD, empty)
-	}
-}
 
 // cover mounts a read-only copy of dirfd/name on target.
 func cover(target, dirfd int, name string) error {
@@ -123,63 +154,26 @@ func cover(target, dirfd int, name string) error {
 	return attach(tree, target)
 }
 
-// pin makes name a mount point where nobody looks. The kernel refuses to rename
-// or remove a mount point whichever view holds the mount, and in the command's
-// view no boundary appears that would make a rename across it fail.
-func pin(name, empty string) error {
-	parent, err := openBeneath(unix.AT_FDCWD, path.Dir(name))
-	if err != nil {
-		return err
+// mend restores what the kernel has dropped since the plan was applied, because the host
+// removed or replaced a mount point. Only guards can be restored. A lost pin cannot be
+// seen, so all the pins are made again.
+func (gr guarder) mend(plan Plan) error {
+	if i := slices.IndexFunc(plan.Mounts, Mount.isLost); i >= 0 {
+		return fmt.Errorf("%w: %q has been moved or replaced", ErrStale, plan.Mounts[i].Path)
 	}
-	defer unix.Close(parent)
-	site, err := openBeneath(unix.AT_FDCWD, pinSite)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(site)
-	if err := cover(site, parent, ""); err != nil {
-		return err
-	}
-	target, err := openBeneath(unix.AT_FDCWD, pinSite+"/"+path.Base(name))
-	if err != nil {
-		return err
-	}
-	defer unix.Close(target)
-	return cover(target, unix.AT_FDCWD, empty)
+	return gr.apply(slices.DeleteFunc(slices.Clone(plan.Guards), func(g Guard) bool { return g.Kind != GuardPin && !g.isLost() }))
 }
 
-// A mountWatch tells whether anything has fallen off since the plan was applied: a
-// mount goes when its mount point is replaced or removed from another namespace.
-type mountWatch struct {
-	paths []string
-	table int
+func allMounted(plan Plan) bool {
+	return !slices.ContainsFunc(plan.Mounts, Mount.isLost) && !slices.ContainsFunc(plan.Guards, Guard.isLost)
 }
 
-func watchMounts(paths []string) (mountWatch, error) {
-	table, err := unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return mountWatch{}, fmt.Errorf("watch the sandbox's mounts: %w", err)
-	}
-	return mountWatch{paths, table}, verifyMounts(paths)
+func (m Mount) isLost() bool {
+	return (m.Kind.showsTree() || m.Kind == MountFile) && !isMounted(m.Path)
 }
 
-// verify looks only if the kernel says that the table has changed.
-func (w mountWatch) verify() error {
-	defer unix.Close(w.table)
-	if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(w.table), Events: unix.POLLPRI}}, 0); n == 0 {
-		return nil
-	}
-	return verifyMounts(w.paths)
-}
-
-func verifyMounts(paths []string) error {
-	for _, name := range paths {
-		if !isMounted(name) {
-			return fmt.Errorf("%w: %q has been moved or replaced", ErrStale, name)
-		}
-	}
-	return nil
-}
+// isLost passes over guards without an ID. They are on the kernel's files, which stay.
+func (g Guard) isLost() bool { return g.Kind != GuardPin && g.ID != (FileID{}) && !isMounted(g.Path) }
 
 func isMounted(name string) bool {
 	var stat unix.Statx_t

@@ -9,44 +9,34 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A workspace's main thread must never be one that enters other mounts, since
-// /proc describes the process by that thread.
+// The workspace's main thread must never be the one that enters other mounts, since
+// /proc/self describes the process by that thread.
 func init() {
-	if len(os.Args) == 3 && os.Args[0] == programName && os.Args[1] == "workspace" {
+	if len(os.Args) == 2 && os.Args[0] == programName {
 		runtime.LockOSThread()
 	}
 }
 
-// Main is the launcher program. It returns the exit status.
+// Main is the launcher program, which runs as a workspace's process. It returns the
+// exit status.
 func Main() int {
-	if len(os.Args) != 3 || os.Args[2] != revision || os.Getpid() != 1 {
+	if len(os.Args) != 2 || os.Args[1] != revision || os.Getpid() != 1 {
 		fmt.Fprintln(os.Stderr, programName+" is started by the opencode-pty-supervisor of its own build; use `opty run`")
 		return 2
 	}
-	// Nothing that was inherited by accident may reach a command.
-	_ = unix.CloseRange(linkFD, ^uint(0), unix.CLOSE_RANGE_CLOEXEC)
-	supervisor := linkOn(os.NewFile(linkFD, "link"))
-	run, name := runLauncher, "opty-launcher\x00"
-	if os.Args[1] == "workspace" {
-		run, name = runWorkspace, "opty-workspace\x00"
-	}
-	_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(unsafe.StringData(name))), 0, 0, 0)
-	return finish(supervisor, run(supervisor))
-}
-
-func finish(supervisor link, err error) (status int) {
-	if err == nil {
-		return 0
-	}
-	_ = supervisor.send(failure(err))
-	return 1
-}
-
-// exitOnHangUp watches the lifeline even while an order is stuck.
-func exitOnHangUp() {
+	_ = unix.Prctl(unix.PR_SET_NAME, uintptr(unsafe.Pointer(unsafe.StringData("opty-workspace\x00"))), 0, 0, 0)
+	supervisor := connectionOn(os.NewFile(connectionFD, "connection"))
+	go func() {
+		runtime.LockOSThread() // for good
+		if err := serve(supervisor); err != nil {
+			_ = supervisor.send(failure(err))
+		}
+		os.Exit(1)
+	}()
+	// The main thread watches the lifeline, even while an operation is stuck.
 	for {
-		if n, _ := unix.Poll([]unix.PollFd{{Fd: linkFD, Events: unix.POLLRDHUP}}, -1); n > 0 {
-			os.Exit(0)
+		if n, _ := unix.Poll([]unix.PollFd{{Fd: connectionFD, Events: unix.POLLRDHUP}}, -1); n > 0 {
+			return 0
 		}
 	}
 }

@@ -3,10 +3,8 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -40,18 +38,33 @@ func buildRoot(plan Plan) error {
 	if err != nil {
 		return fmt.Errorf("make the sandbox's root: %w", err)
 	}
-	if err := (root{fd}).mount(Mount{Kind: MountProc, Path: workspaceProc}); err != nil {
-		return fmt.Errorf("mount /proc: %w", err)
-	}
 	for _, m := range plan.Mounts {
 		if err := (root{fd}).apply(m); err != nil {
 			return fmt.Errorf("mount %q: %w", m.Path, err)
+		}
+	}
+	for _, m := range plan.Mounts {
+		if err := (root{fd}).seal(m); err != nil {
+			return fmt.Errorf("make %q read-only: %w", m.Path, err)
 		}
 	}
 	if err := pivot(fd); err != nil {
 		return fmt.Errorf("leave the host's root: %w", err)
 	}
 	return nil
+}
+
+// seal finishes a MountSealed, now that the mount points in it have been made.
+func (r root) seal(m Mount) error {
+	if m.Kind != MountSealed {
+		return nil
+	}
+	fd, err := openBeneath(r.fd, m.Path)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	return unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
 }
 
 func pivot(root int) error {
@@ -105,10 +118,15 @@ func (r root) detached(m Mount) (int, error) {
 	switch m.Kind {
 	case MountWritable:
 		return cloneSource(m.Source, plainAttr)
+	case MountSealed:
+		dir, err := r.mountPoint(m.Path, true)
+		if err != nil {
+			return -1, err
+		}
+		defer unix.Close(dir)
+		return cloneTree(dir, "", plainAttr)
 	case MountDevice:
 		return cloneSource(m.Source, deviceAttr)
-	case MountCgroup:
-		return cgroupMountFD, nil
 	case MountFile:
 		return cloneTree(r.fd, stagedFile(m.Path)[1:], readOnlyAttr)
 	case MountTmpfs:
@@ -116,11 +134,7 @@ func (r root) detached(m Mount) (int, error) {
 	case MountDevpts:
 		return newFilesystem("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, "ptmxmode=0666", "mode=0620")
 	case MountProc:
-		fd, err := newFilesystem("proc", plainAttr|unix.MOUNT_ATTR_NOEXEC)
-		if errors.Is(err, unix.EPERM) {
-			err = fmt.Errorf("%w. %s", err, hintMaskedProc)
-		}
-		return fd, err
+		return cloneSource(stashedProc, plainAttr)
 	default:
 		return cloneSource(m.Source, readOnlyAttr)
 	}
@@ -179,82 +193,4 @@ func openAs(dirfd int, name string, dir bool) (int, error) {
 		return -1, errWrongType
 	}
 	return fd, nil
-}
-
-// openBeneath follows no symlink. One at the end is opened as itself.
-func openBeneath(dirfd int, name string) (int, error) {
-	if dirfd != unix.AT_FDCWD {
-		name = "./" + name
-	}
-	return unix.Openat2(dirfd, name, &unix.OpenHow{
-		Flags:   unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC,
-		Resolve: unix.RESOLVE_NO_SYMLINKS,
-	})
-}
-
-func openSource(name string) (int, error) {
-	fd, err := unix.Openat2(unix.AT_FDCWD, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	if isMissing(err) {
-		return -1, fmt.Errorf("%w: %q has moved", ErrStale, name)
-	}
-	if err != nil {
-		return -1, &os.PathError{Op: "open", Path: name, Err: err}
-	}
-	return fd, nil
-}
-
-func cloneSource(name string, attr uint64) (int, error) {
-	source, err := openSource(name)
-	if err != nil {
-		return -1, err
-	}
-	defer unix.Close(source)
-	return cloneTree(source, "", attr)
-}
-
-// cloneTree makes the copy private, or a later mount of the host's would show
-// up inside it, writable.
-func cloneTree(dirfd int, name string, attr uint64) (int, error) {
-	const at = unix.AT_EMPTY_PATH | unix.AT_RECURSIVE
-	tree, err := unix.OpenTree(dirfd, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|at)
-	if err != nil {
-		return -1, err
-	}
-	if err := unix.MountSetattr(tree, "", at, &unix.MountAttr{Attr_set: attr, Propagation: unix.MS_PRIVATE}); err != nil {
-		_ = unix.Close(tree)
-		return -1, err
-	}
-	return tree, nil
-}
-
-func newFilesystem(name string, attr int, options ...string) (int, error) {
-	context, err := unix.Fsopen(name, unix.FSOPEN_CLOEXEC)
-	if err != nil {
-		return -1, err
-	}
-	defer unix.Close(context)
-	for _, option := range append(options, "source="+name) {
-		key, value, _ := strings.Cut(option, "=")
-		if err := unix.FsconfigSetString(context, key, value); err != nil {
-			return -1, err
-		}
-	}
-	if err := unix.FsconfigCreate(context); err != nil {
-		return -1, err
-	}
-	return unix.Fsmount(context, unix.FSMOUNT_CLOEXEC, attr)
-}
-
-func attach(tree, target int) error {
-	return unix.MoveMount(tree, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
-}
-
-func attachAt(tree int, path string) error {
-	return unix.MoveMount(tree, "", unix.AT_FDCWD, path, unix.MOVE_MOUNT_F_EMPTY_PATH)
-}
-
-func isDir(stat *unix.Stat_t) bool { return stat.Mode&unix.S_IFMT == unix.S_IFDIR }
-
-func isMissing(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
 }

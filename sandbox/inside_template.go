@@ -3,39 +3,44 @@ package sandbox
 import (
 	"fmt"
 	"os"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
 
-// Where a launcher finds its command's cgroup, and a read-only mount of it.
-const cgroupFD, cgroupMountFD = linkFD + 1, linkFD + 2
-
 // A template is a mount namespace that holds a plan's finished root. A launcher
-// is born with a copy of those mounts, which takes a tenth of the time that
-// making them does.
+// gets a copy of those mounts, which takes a tenth of the time that making them does.
 type template struct {
+	plan Plan
+	// own is the part of the plan that each launcher adds to its copy.
+	own       Plan
 	namespace int
-	// pinned keeps the inode numbers of pinned paths from being reused. A lost pin
-	// cannot be seen, so one that the host replaces must make for another plan.
-	pinned []int
+	// mountTable changes only if the host removes or replaces one of the mount points.
+	mountTable int
+	damaged    bool
 }
 
-// newTemplate leaves the calling thread in other mounts, as spawn does.
-func newTemplate(shared Plan) (*template, error) {
+// newTemplate starts from the view of the host, and leaves the calling thread in the
+// template. It uses the shared procfs, unless ownProc is set.
+func (b *builder) newTemplate(plan Plan, ownProc *os.File) (_ *template, err error) {
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return nil, fmt.Errorf("make a mount namespace: %w", err)
 	}
-	namespace, err := openMountNamespace()
-	if err != nil {
+	shared, own := plan.split()
+	t := &template{plan: plan, own: own, mountTable: -1}
+	if t.namespace, err = openMountNamespace(); err != nil {
 		return nil, err
 	}
-	t := &template{namespace: namespace}
-	if err = buildRoot(shared); err == nil {
-		err = t.holdPinned(shared.Guards)
+	if ownProc != nil {
+		err = attachAt(int(ownProc.Fd()), stashedProc)
 	}
 	if err == nil {
-		err = applyGuards(shared.Guards)
+		err = buildRoot(shared)
+	}
+	if err == nil {
+		err = b.guardTemplate(shared.Guards)
+	}
+	if err == nil {
+		t.mountTable, err = b.openMountTable()
 	}
 	if err != nil {
 		t.close()
@@ -44,6 +49,39 @@ func newTemplate(shared Plan) (*template, error) {
 	return t, nil
 }
 
+func (b *builder) guardTemplate(guards []Guard) error {
+	site, err := openBeneath(unix.AT_FDCWD, pinSite)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(site)
+	return guarder{hostProc: b.hostProc, site: site}.apply(guards)
+}
+
+func (t *template) isDamaged() bool {
+	t.damaged = t.damaged || hasChanged(t.mountTable)
+	return t.damaged
+}
+
+// enterCopy moves the calling thread into a new mount namespace that has the template's mounts.
+func (t *template) enterCopy() error {
+	if err := unix.Setns(t.namespace, unix.CLONE_NEWNS); err != nil {
+		return fmt.Errorf("enter a sandbox's mounts: %w", err)
+	}
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return fmt.Errorf("make a mount namespace: %w", err)
+	}
+	return nil
+}
+
+// close accepts nil.
+func (t *template) close() {
+	if t != nil {
+		_, _ = unix.Close(t.namespace), unix.Close(t.mountTable)
+	}
+}
+
+// openMountNamespace needs the host's /proc in view.
 func openMountNamespace() (int, error) {
 	fd, err := unix.Open("/proc/thread-self/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -52,52 +90,11 @@ func openMountNamespace() (int, error) {
 	return fd, nil
 }
 
-func (t *template) holdPinned(guards []Guard) error {
-	for _, g := range guards {
-		if g.Kind != GuardPin {
-			continue
-		}
-		if fd, err := openBeneath(unix.AT_FDCWD, g.Path); err == nil {
-			t.pinned = append(t.pinned, fd)
-		} else if !isUnreachable(err) {
-			return fmt.Errorf("protect %q: %w", g.Path, err)
-		}
-	}
-	return nil
-}
-
-// close accepts nil.
-func (t *template) close() {
-	if t == nil {
-		return
-	}
-	for _, fd := range append(t.pinned, t.namespace) {
-		_ = unix.Close(fd)
-	}
-}
-
-// spawn starts a launcher with those descriptors, and returns a pidfd for it.
-func (t *template) spawn(files []uintptr) (*os.File, error) {
-	if err := unix.Setns(t.namespace, unix.CLONE_NEWNS); err != nil {
-		return nil, fmt.Errorf("enter a sandbox's mounts: %w", err)
-	}
-	var pidfd int
-	_, err := syscall.ForkExec(workspaceProc+"/self/exe", []string{programName, "launcher", revision}, &syscall.ProcAttr{
-		Env:   []string{"GOMAXPROCS=1"}, // it starts and ends fewer threads
-		Files: files,
-		Sys:   &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC, PidFD: &pidfd},
-	})
+// openMountTable returns the mountinfo of the namespace that the calling thread is in.
+func (b *builder) openMountTable() (int, error) {
+	fd, err := unix.Openat(b.hostProc, "thread-self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil, fmt.Errorf("start a launcher: %w", err)
+		return -1, fmt.Errorf("watch the sandbox's mounts: %w", err)
 	}
-	copied, err := unix.FcntlInt(uintptr(pidfd), unix.F_DUPFD_CLOEXEC, 0)
-	launcher := adopt(pidfd)
-	go func() {
-		_ = launcher.wait()
-		closeAll(launcher.pidfd)
-	}()
-	if err != nil {
-		return nil, fmt.Errorf("start a launcher: %w", err)
-	}
-	return os.NewFile(uintptr(copied), "pidfd"), nil
+	return fd, nil
 }

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -80,8 +81,10 @@ func (v *hostView) add(tree int, path string) error {
 // return to the host's namespace, and the workspace must never need a new thread.
 func enterCopyOfHost(forker *bare.Forker) (namespace int, err error) {
 	var holder process
-	onHostThread(func() { holder, err = startHolder(forker, unix.CLONE_NEWNS) })
-	if err != nil {
+	var started sync.WaitGroup
+	// The caller is locked to its thread, so this runs on one in the host's namespace.
+	started.Go(func() { holder, err = startHolder(forker, unix.CLONE_NEWNS) })
+	if started.Wait(); err != nil {
 		return -1, err
 	}
 	defer holder.end()
@@ -92,17 +95,6 @@ func enterCopyOfHost(forker *bare.Forker) (namespace int, err error) {
 		return -1, err
 	}
 	return openMountNamespace()
-}
-
-// onHostThread runs work on a thread that is in the host's mount namespace. All are, but
-// for the one that the calling goroutine is locked to.
-func onHostThread(work func()) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		work()
-	}()
-	<-done
 }
 
 // startHolder starts a process that only keeps new namespaces alive, until it is ended.

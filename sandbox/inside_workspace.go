@@ -4,55 +4,53 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
+	"os/signal"
+
+	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/threads"
 	"opencode-pty-supervisor/sandbox/internal/bare"
-
-	"golang.org/x/sys/unix"
 )
 
-// A builder is the thread of a workspace that carries out orders. It visits
-// other mount namespaces, and returns to the host's view after each.
+// A builder is the thread of a workspace's process that does what the supervisor asks.
+// It visits other mount namespaces, and returns to its view of the host after each.
 type builder struct {
-	forker    *bare.Forker
-	view      *hostView
+	forker *bare.Forker
+	view   *hostView
+	// hostProc is the host's /proc, for use where that is not mounted.
+	hostProc int
+	// shared is nil until a plan wants it.
+	shared    *pidSpace
 	templates [templateSlots]*template
 }
 
-// runWorkspace leaves the main thread to watch the lifeline.
-func runWorkspace(supervisor link) error {
-	go func() {
-		runtime.LockOSThread() // for good
-		os.Exit(finish(supervisor, serve(supervisor)))
-	}()
-	exitOnHangUp()
-	return nil
-}
-
-// serve takes the supervisor's orders, one at a time.
-func serve(supervisor link) error {
+// serve takes the supervisor's messages, one at a time.
+func serve(supervisor connection) error {
+	openFiles := inheritedOpenFiles()
 	b, err := enterWorkspace()
 	if err != nil {
 		return err
 	}
 	threads.Reserve(1) // the end of this process is that of every session
-	if err := supervisor.send(report{}); err != nil {
+	if err := supervisor.send(reply{Memory: b.forker.Address(), OpenFiles: openFiles}); err != nil {
 		return err
 	}
 	for {
-		var o order
+		var m message
+		var r reply
 		var made []*os.File
-		files, err := supervisor.receive(&o)
+		files, err := supervisor.receive(&m)
 		if err == nil {
-			made, err = b.obey(o, files)
+			r, made, err = b.obey(m, files)
 		} else if !errors.Is(err, unix.EMFILE) {
 			return nil
 		}
-		closeAll(files...)
-		err = supervisor.send(failure(err), made...)
-		closeAll(made...)
-		if err == nil {
+		if closeAll(files...); err == nil {
+			err = supervisor.send(r, made...)
+		} else {
+			err = supervisor.send(failure(err))
+		}
+		if closeAll(made...); err == nil {
 			err = b.view.enter()
 		}
 		if err != nil {
@@ -61,99 +59,68 @@ func serve(supervisor link) error {
 	}
 }
 
-func enterWorkspace() (*builder, error) {
+// inheritedOpenFiles returns the limit from before Go raised it at start-up. Exec is the
+// one call that puts it back, and it does so even when it fails.
+func inheritedOpenFiles() (inherited unix.Rlimit) {
+	_ = unix.Exec("", nil, nil)
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &inherited)
+	_ = unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: inherited.Max, Max: inherited.Max})
+	return inherited
+}
+
+func enterWorkspace() (b *builder, err error) {
+	signal.Ignore(unix.SIGCHLD) // so that the kernel reaps our children
 	if err := unix.Sethostname([]byte(Hostname)); err != nil {
 		return nil, fmt.Errorf("set the host name: %w", err)
 	}
 	if err := raiseLoopback(); err != nil {
 		return nil, fmt.Errorf("bring up loopback: %w", err)
 	}
-	if err := emptyBoundingSet(); err != nil {
-		return nil, fmt.Errorf("empty the capability bounding set: %w", err)
-	}
 	if err := unix.Unshare(unix.CLONE_FS); err != nil {
 		return nil, fmt.Errorf("give a thread a root of its own: %w", err)
 	}
 	unix.Umask(0)
-	forker, err := bare.NewForker()
-	if err != nil {
+	b = &builder{}
+	if b.hostProc, err = openSource("/proc"); err != nil {
 		return nil, err
 	}
-	view, err := newHostView(forker)
-	return &builder{forker: forker, view: view}, err
-}
-
-// emptyBoundingSet is for launchers to inherit. Their ambient capabilities do not
-// depend on it.
-func emptyBoundingSet() error {
-	for capability := uintptr(0); ; capability++ {
-		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
-			return nil
-		} else if err != nil {
-			return err
-		}
+	if b.forker, err = bare.NewForker(); err != nil {
+		return nil, err
 	}
+	b.view, err = newHostView(b.forker)
+	return b, err
 }
 
-func (b *builder) obey(o order, files []*os.File) ([]*os.File, error) {
-	switch o.Op {
-	case opSpawn:
-		pidfd, err := b.spawn(o, files[0])
-		if err != nil {
-			return nil, err
-		}
-		return []*os.File{pidfd}, nil
+// obey returns the descriptors that it made even with an error, to be closed.
+func (b *builder) obey(m message, files []*os.File) (reply, []*os.File, error) {
+	switch m.Op {
 	case opSocket:
-		fd, err := unix.Socket(o.Domain, o.Type|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-		if err != nil {
-			return nil, fmt.Errorf("make a socket: %w", err)
-		}
-		return []*os.File{os.NewFile(uintptr(fd), "socket")}, nil
+		fd, err := unix.Socket(m.Domain, m.Type|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+		return reply{}, []*os.File{os.NewFile(uintptr(fd), "socket")}, os.NewSyscallError("make a socket", err)
 	case opOverlay:
-		return nil, b.mountOverlays(o.Overlays)
+		return reply{}, nil, b.mountOverlays(m.Overlays)
+	case opTrust:
+		namespace, err := b.newUserNamespace()
+		return reply{}, []*os.File{namespace}, err
+	case opSpawn:
+		return b.spawn(m, files[0], files[1])
 	default:
-		return nil, renew(files[0], o.Guards)
+		return reply{}, nil, b.reguard(m, process{files[0]}, files[1])
 	}
 }
 
-// spawn keeps the template in a slot that the supervisor chose.
-func (b *builder) spawn(o order, link *os.File) (_ *os.File, err error) {
-	if err := b.view.update(b.forker); err != nil {
-		return nil, err
-	}
-	files := []uintptr{0, 1, 2, link.Fd()}
-	if o.Cgroup != "" {
-		dir, err := openSource(o.Cgroup) // now, while the host is in view
-		if err != nil {
-			return nil, err
-		}
-		defer unix.Close(dir)
-		tree, err := cloneTree(dir, "", readOnlyAttr)
-		if err != nil {
-			return nil, err
-		}
-		defer unix.Close(tree)
-		files = append(files, uintptr(dir), uintptr(tree))
-	}
-	slot := &b.templates[o.Slot]
-	if len(o.Shared.Mounts) > 0 || *slot == nil {
-		(*slot).close()
-		if *slot, err = newTemplate(o.Shared); err != nil {
-			return nil, err
-		}
-	}
-	return (*slot).spawn(files)
-}
-
-// renew applies guards among a launcher's mounts.
-func renew(launcher *os.File, guards []Guard) (err error) {
-	raw, _ := launcher.SyscallConn()
-	_ = raw.Control(func(fd uintptr) { err = unix.Setns(int(fd), unix.CLONE_NEWNS) })
+// reguard applies guards among a launcher's mounts.
+func (b *builder) reguard(m message, launcher process, pinSite *os.File) error {
+	err := launcher.enterMounts()
 	if errors.Is(err, unix.ESRCH) {
-		return nil // nothing is left to guard
+		return nil // the launcher has been killed, and its sandbox is being ended
 	}
 	if err != nil {
 		return fmt.Errorf("enter the session's mounts: %w", err)
 	}
-	return applyGuards(guards)
+	guarder := guarder{hostProc: b.hostProc, site: int(pinSite.Fd())}
+	if m.Op == opMend {
+		return guarder.mend(m.Plan)
+	}
+	return guarder.apply(m.Plan.Guards)
 }

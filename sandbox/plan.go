@@ -1,12 +1,18 @@
 // Package sandbox builds the namespaces that commands run in.
 //
-// From outside, a Runtime starts Workspaces, and a Workspace starts Launchers,
-// each of which is built ahead of time from a Plan and runs one Command. Inside,
-// both are the launcher program, whose entry point is Main. The files named
-// inside_*.go are what runs there.
+// A Runtime starts Workspaces, and a Workspace starts Launchers, each of which is built
+// ahead of time from a Plan and runs one Command. A workspace's process is the launcher
+// program, whose entry point is Main. The files named inside_*.go are what runs there.
+//
+//	your process
+//	  `- the workspace's process    PID 1 above all the rest, and out of their sight
+//	       |- PID 1 of the commands  only sleeps
+//	       `- a launcher             outside the commands' PID namespace
+//	            `- its command
 package sandbox
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -24,19 +30,32 @@ type Plan struct {
 	Nested bool
 	// Epoch only tells plans apart. Change it when the host's mounts change.
 	Epoch int
+	// SharedPIDs puts the command into one PID namespace with the workspace's other
+	// commands that have it set. They can then list and signal each other's processes.
+	SharedPIDs bool
+	// Trust says which of those can also inspect each other, through /proc and ptrace:
+	// the ones whose plans have the same text here.
+	Trust string
 }
 
 // Equal reports whether a launcher built for p serves q as well.
 func (p Plan) Equal(q Plan) bool {
-	return p.Nested == q.Nested && p.Epoch == q.Epoch && slices.Equal(p.Mounts, q.Mounts) && slices.Equal(p.Guards, q.Guards)
+	return p.Trust == q.Trust && p.sameRoot(q)
+}
+
+func (p Plan) sameRoot(q Plan) bool {
+	return p.Nested == q.Nested && p.Epoch == q.Epoch && p.SharedPIDs == q.SharedPIDs && slices.Equal(p.Mounts, q.Mounts) && slices.Equal(p.Guards, q.Guards)
 }
 
 // split divides the plan into what its launchers can share, and what each has of
 // its own. The shared part keeps the others' mount points.
 func (p Plan) split() (shared, own Plan) {
-	shared.Mounts, own.Nested = p.Mounts, p.Nested
+	shared.Mounts = p.Mounts
 	for _, m := range p.Mounts {
-		// One with the host's files beneath it cannot be covered by a fresh one.
+		if m.Kind == MountProc { // for root, who owns those files, such as oom_score_adj
+			shared.Guards = append(shared.Guards, Guard{Kind: GuardFreeze, Path: m.Path + "/1"})
+		}
+		// A tmpfs that has the host's files mounted in it stays shared, since a fresh one would cover them.
 		if m.Kind.isFresh() && !slices.ContainsFunc(p.Mounts, func(inner Mount) bool { return m.Kind == MountTmpfs && strings.HasPrefix(inner.Path, m.Path+"/") }) {
 			own.Mounts = append(own.Mounts, m)
 		}
@@ -49,21 +68,6 @@ func (p Plan) split() (shared, own Plan) {
 		}
 	}
 	return shared, own
-}
-
-// mounted returns the paths whose mounts the host could make the kernel drop.
-func (p Plan) mounted() (paths []string) {
-	for _, m := range p.Mounts {
-		if m.Kind.showsTree() || m.Kind == MountFile {
-			paths = append(paths, m.Path)
-		}
-	}
-	for _, g := range p.Guards {
-		if g.Kind != GuardPin && g.ID != (FileID{}) {
-			paths = append(paths, g.Path)
-		}
-	}
-	return paths
 }
 
 // A MountKind says what a Mount puts at its path.
@@ -80,17 +84,25 @@ const (
 	MountSymlink
 	// MountFile makes a read-only file whose content is Source.
 	MountFile
-	// MountProc, MountDevpts and MountTmpfs mount a fresh file system.
+	// MountProc mounts the procfs of the command's PID namespace.
 	MountProc
+	// MountDevpts and MountTmpfs mount a fresh file system.
 	MountDevpts
 	MountTmpfs
 	// MountCgroup shows the command's own cgroup read-only, if it has one.
 	MountCgroup
+	// MountSealed makes a directory of an earlier mount read-only, and creates it if need
+	// be. Later mounts can still make their mount points in it, and can be writable.
+	MountSealed
 )
 
-func (k MountKind) showsTree() bool { return k == MountReadOnly || k == MountWritable }
+func (k MountKind) showsTree() bool {
+	return k == MountReadOnly || k == MountWritable || k == MountSealed
+}
+
+// isFresh reports whether each launcher has one of its own.
 func (k MountKind) isFresh() bool {
-	return k == MountProc || k == MountDevpts || k == MountTmpfs || k == MountCgroup
+	return k == MountDevpts || k == MountTmpfs || k == MountCgroup
 }
 
 // A Mount puts something at a path. Paths are absolute, and no symlink is
@@ -150,6 +162,15 @@ type Command struct {
 	Terminal    bool
 	Cols, Rows  uint16
 	MergeStderr bool
+	// Files are further descriptors for the command, by their numbers from 3 up. The
+	// command can open them again through /proc, so give it only pipes of its own.
+	Files map[int]*os.File
+	// JobControl lets SIGTSTP, and so Ctrl-Z, stop the command, as it would a shell's job.
+	// Otherwise the command leads a POSIX session of its own, and only SIGSTOP stops it.
+	JobControl bool
+	// OnStop, if set, is called from Wait with the signal that has stopped the command's
+	// main process, and with 0 when that continues.
+	OnStop func(unix.Signal)
 }
 
 // An Outcome says how a command's main process ended.
@@ -157,7 +178,7 @@ type Outcome struct {
 	Status unix.WaitStatus
 	// Leftovers counts the processes that were still running then.
 	Leftovers int
-	// CPU is the time used by the processes that have been waited for.
+	// CPU is the time used by the main process, and by those that it has waited for.
 	CPU time.Duration
 }
 

@@ -20,8 +20,7 @@ func adopt(pidfd int) process {
 }
 
 func (p process) kill() {
-	raw, _ := p.pidfd.SyscallConn()
-	_ = raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), unix.SIGKILL, nil, 0) })
+	withFD(p.pidfd, func(fd int) { _ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) })
 }
 
 // end kills the process and releases the pidfd. It waits for the exit, unless the kernel
@@ -38,8 +37,7 @@ func (p process) end() {
 
 // enterMounts moves the calling thread into the process's mount namespace.
 func (p process) enterMounts() (err error) {
-	raw, _ := p.pidfd.SyscallConn()
-	_ = raw.Control(func(fd uintptr) { err = unix.Setns(int(fd), unix.CLONE_NEWNS) })
+	withFD(p.pidfd, func(fd int) { err = unix.Setns(fd, unix.CLONE_NEWNS) })
 	return err
 }
 
@@ -62,8 +60,7 @@ func (p process) wait() error {
 // pid returns the process's ID as /proc shows it, or 0 if it is gone.
 func (p process) pid() int {
 	var info []byte
-	raw, _ := p.pidfd.SyscallConn()
-	_ = raw.Control(func(fd uintptr) { info, _ = os.ReadFile(fmt.Sprintf("/proc/self/fdinfo/%d", fd)) })
+	withFD(p.pidfd, func(fd int) { info, _ = os.ReadFile(fmt.Sprintf("/proc/self/fdinfo/%d", fd)) })
 	for line := range strings.Lines(string(info)) {
 		if field, ok := strings.CutPrefix(line, "Pid:"); ok {
 			pid, _ := strconv.Atoi(strings.TrimSpace(field))

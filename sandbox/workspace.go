@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"opencode-pty-supervisor/sandbox/internal/bare"
 	"opencode-pty-supervisor/wire"
 
 	"golang.org/x/sys/unix"
@@ -17,9 +18,9 @@ import (
 // Hostname is the host name inside every workspace.
 const Hostname = "opty"
 
-// helperCaps are what building a sandbox takes. They count only inside the
+// workspaceCaps are what building a sandbox takes. They count only inside the
 // workspace's user namespace, and no command has any.
-var helperCaps = []uintptr{
+var workspaceCaps = []uintptr{
 	unix.CAP_SYS_ADMIN,    // mounts and namespaces
 	unix.CAP_NET_ADMIN,    // bringing up loopback
 	unix.CAP_SETPCAP,      // emptying the bounding set
@@ -34,8 +35,14 @@ type Workspace struct {
 	process process
 	done    chan struct{}
 
-	calling sync.Mutex
-	link    link
+	// launcherMemory and openFiles are what the process said when it started.
+	launcherMemory bare.Address
+	openFiles      unix.Rlimit
+	trusted        trustDomains
+	census         census
+
+	calling    sync.Mutex
+	connection connection
 
 	spawning sync.Mutex
 	// templates are the plans whose roots the workspace holds ready.
@@ -54,24 +61,25 @@ func (r *Runtime) NewWorkspace(uid, gid int) (*Workspace, error) {
 	if uid == 0 || gid == 0 {
 		return nil, errors.New("a workspace must not run as user or group 0")
 	}
-	ours, theirs, err := newLink()
+	ours, theirs, err := socketPair()
 	if err != nil {
 		return nil, explain(err)
 	}
 	pidfd, err := r.spawnWorkspace(theirs, uid, gid)
 	closeAll(theirs)
 	if err != nil {
-		closeAll(ours.socket)
+		closeAll(ours)
 		return nil, explainNamespaces(fmt.Errorf("create the sandbox's namespaces: %w", err))
 	}
-	w := &Workspace{process: adopt(pidfd), link: ours, done: make(chan struct{})}
+	w := &Workspace{process: adopt(pidfd), connection: connectionOn(ours), done: make(chan struct{})}
+	w.trusted.byTrust = map[string]*trustDomain{}
 	go func() {
 		_ = w.process.wait()
-		closeAll(w.process.pidfd, w.link.socket)
+		closeAll(w.process.pidfd, w.connection.socket)
 		close(w.done)
 	}()
 
-	ready, _, err := w.link.await()
+	ready, _, err := w.connection.await()
 	if err != nil {
 		err = explain(fmt.Errorf("the workspace did not start; is %s from the same build as the supervisor? %w", programName, err))
 	} else if err = ready.err(); err != nil {
@@ -81,71 +89,80 @@ func (r *Runtime) NewWorkspace(uid, gid int) (*Workspace, error) {
 		w.Close()
 		return nil, err
 	}
+	w.launcherMemory, w.openFiles = ready.Memory, ready.OpenFiles
 	return w, nil
 }
 
-func (r *Runtime) spawnWorkspace(link *os.File, uid, gid int) (pidfd int, err error) {
+func (r *Runtime) spawnWorkspace(connection *os.File, uid, gid int) (pidfd int, err error) {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return 0, err
 	}
 	defer null.Close()
-	_, err = syscall.ForkExec("/proc/self/fd/4", []string{programName, "workspace", revision}, &syscall.ProcAttr{
+	_, err = syscall.ForkExec("/proc/self/fd/4", []string{programName, revision}, &syscall.ProcAttr{
 		Dir:   "/",
 		Env:   []string{"GOMAXPROCS=2"},
-		Files: []uintptr{null.Fd(), null.Fd(), null.Fd(), link.Fd(), r.program.Fd()},
+		Files: []uintptr{null.Fd(), null.Fd(), null.Fd(), connection.Fd(), r.program.Fd()},
 		Sys: &syscall.SysProcAttr{
 			Setsid:      true,
 			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWUTS,
 			UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: os.Geteuid(), Size: 1}},
 			GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: os.Getegid(), Size: 1}},
-			AmbientCaps: helperCaps,
+			AmbientCaps: workspaceCaps,
 			PidFD:       &pidfd,
 		},
 	})
 	return pidfd, err
 }
 
-// call has the workspace carry out an order, and returns the descriptor that
-// it made, if any.
-func (w *Workspace) call(o order, files ...*os.File) (*os.File, error) {
+// call has the workspace's process carry out an operation.
+func (w *Workspace) call(m message, files ...*os.File) (r reply, made []*os.File, err error) {
 	w.calling.Lock()
 	defer w.calling.Unlock()
-	var r report
-	var made []*os.File
-	err := w.link.send(o, files...)
-	if errors.Is(err, wire.ErrMalformed) { // nothing was sent
-		return nil, errTooLarge
+	_ = w.connection.socket.SetWriteDeadline(time.Now().Add(answerTimeout))
+	if err = w.connection.send(m, files...); errors.Is(err, wire.ErrMalformed) { // nothing was sent
+		return r, nil, errTooLarge
 	}
 	if err == nil {
-		r, made, err = w.link.await()
+		r, made, err = w.connection.await()
 	}
 	switch {
 	case errors.Is(err, unix.EMFILE):
-		return nil, explain(err) // the link is still in step
+		return r, nil, explain(err) // the connection is still in step
 	case err != nil:
 		w.process.kill()
-		return nil, fmt.Errorf("%w: its workspace has ended (%w)", ErrStale, err)
-	case len(made) == 0:
-		return nil, explain(r.err())
+		return r, nil, fmt.Errorf("%w: its workspace has ended (%w)", ErrStale, err)
+	}
+	return r, made, explain(r.err())
+}
+
+func (w *Workspace) callForFile(m message) (*os.File, error) {
+	_, made, err := w.call(m)
+	if err != nil {
+		return nil, err
 	}
 	return made[0], nil
 }
 
 // spawn starts a launcher from the plan's template, which it has built if need be.
-func (w *Workspace) spawn(plan, shared Plan, cgroupDir string, link *os.File) (pidfd *os.File, err error) {
+func (w *Workspace) spawn(plan Plan, cgroupDir string, files ...*os.File) (reply, []*os.File, error) {
+	m := message{Op: opSpawn, Cgroup: cgroupDir, Build: true, Plan: plan}
+	if !plan.SharedPIDs {
+		return w.call(m, files...)
+	}
 	w.spawning.Lock()
 	defer w.spawning.Unlock()
-	o := order{Op: opSpawn, Slot: w.slotOf(plan), Cgroup: cgroupDir}
-	if o.Slot < 0 {
-		o.Slot, o.Shared = w.nextSlot, shared
-		w.nextSlot = (w.nextSlot + 1) % templateSlots
+	if m.Slot = w.slotOf(plan); m.Slot >= 0 {
+		m.Build, m.Plan = false, Plan{}
+	} else {
+		m.Slot, w.nextSlot = w.nextSlot, (w.nextSlot+1)%templateSlots
 	}
-	w.templates[o.Slot] = nil
-	if pidfd, err = w.call(o, link); err == nil {
-		w.templates[o.Slot] = &plan
+	w.templates[m.Slot] = nil
+	spawned, made, err := w.call(m, files...)
+	if err == nil {
+		w.templates[m.Slot] = &plan
 	}
-	return pidfd, err
+	return spawned, made, err
 }
 
 func (w *Workspace) dropTemplate(plan Plan) {
@@ -157,18 +174,18 @@ func (w *Workspace) dropTemplate(plan Plan) {
 }
 
 func (w *Workspace) slotOf(plan Plan) int {
-	return slices.IndexFunc(w.templates[:], func(p *Plan) bool { return p != nil && p.Equal(plan) })
+	return slices.IndexFunc(w.templates[:], func(p *Plan) bool { return p != nil && p.sameRoot(plan) })
 }
 
 // Socket returns a non-blocking socket in the workspace's network namespace.
 func (w *Workspace) Socket(domain, typ int) (*os.File, error) {
-	return w.call(order{Op: opSocket, Domain: domain, Type: typ})
+	return w.callForFile(message{Op: opSocket, Domain: domain, Type: typ})
 }
 
 // MountOverlays mounts overlays, for the plans that are first used from now on. If it
 // fails, some of them may be mounted.
 func (w *Workspace) MountOverlays(overlays ...Overlay) error {
-	_, err := w.call(order{Op: opOverlay, Overlays: overlays})
+	_, _, err := w.call(message{Op: opOverlay, Overlays: overlays})
 	return err
 }
 

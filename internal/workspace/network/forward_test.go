@@ -86,14 +86,7 @@ func TestListeningPorts(t *testing.T) {
 	}
 	connect(t, onHost, "127.0.0.1:7002")
 
-	for pid, want := range map[string][]uint16{"42": {7001, 7002}, "1": nil, "self": nil} {
-		proc := t.TempDir()
-		check(t, os.Symlink("/proc/self", filepath.Join(proc, pid)))
-		if got := ListeningPorts(proc); !slices.Equal(got, want) {
-			t.Errorf("as process %s: got %v, want %v", pid, got, want)
-		}
-	}
-	if got := ListeningPorts(filepath.Join(t.TempDir(), "gone")); got != nil {
-		t.Errorf("without a procfs: got %v", got)
+	if got := ListeningPorts([]string{filepath.Join(t.TempDir(), "gone"), "/proc/self"}); !slices.Equal(got, []uint16{7001, 7002}) {
+		t.Errorf("got %v", got)
 	}
 }

@@ -9,19 +9,13 @@ import (
 	"strings"
 )
 
-// ListeningPorts returns, in order, the TCP ports that a session's processes
-// listen on. proc is the path of the session's own procfs, whose PID 1 is left
-// out. Processes that end meanwhile, or that are not dumpable, are missed.
-func ListeningPorts(proc string) []uint16 {
+// ListeningPorts returns, in order, the TCP ports that some processes listen on, given
+// their directories under /proc. A process that ends meanwhile is missed.
+func ListeningPorts(processes []string) []uint16 {
 	var ports []uint16
 	// Reading a socket table is slow, and a session's processes mostly share one.
 	tables := map[string]map[string]uint16{}
-	entries, _ := os.ReadDir(proc)
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err != nil || pid == 1 {
-			continue
-		}
-		process := filepath.Join(proc, entry.Name())
+	for _, process := range processes {
 		namespace, _ := os.Readlink(filepath.Join(process, "ns/net"))
 		for _, inode := range socketInodes(process) {
 			if tables[namespace] == nil {

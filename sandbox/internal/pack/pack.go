@@ -1,8 +1,8 @@
-// Package pack encodes the messages between a supervisor and its own helpers.
+// Package pack encodes the messages between a supervisor and a workspace's process.
 //
 // Both sides are one build, so fields go by position. Unlike JSON it keeps
-// strings that are not UTF-8, and unlike gob it has nothing to warm up in a
-// process that lives for one command.
+// strings that are not UTF-8, and unlike gob it has nothing to warm up while a
+// project's first command waits.
 package pack
 
 import (
