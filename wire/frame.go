@@ -46,6 +46,7 @@ const (
 	TypeReply
 	TypeResize
 	TypeSignal
+	TypeStopped
 )
 
 var types = [...]struct {
@@ -61,6 +62,7 @@ var types = [...]struct {
 	TypeReply:   {"Reply", maxMessage},
 	TypeResize:  {"Resize", 4},
 	TypeSignal:  {"Signal", 1},
+	TypeStopped: {"Stopped", 1},
 }
 
 func (t Type) known() bool { return t >= TypeStart && int(t) < len(types) }

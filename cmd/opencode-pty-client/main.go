@@ -33,7 +33,9 @@ func main() {
 		status = 128 + int(unix.SIGPIPE)
 	} else if err != nil {
 		fmt.Fprintln(os.Stderr, "opty:", err)
-		status = 125
+		if status = 125; errors.Is(err, client.ErrStalled) {
+			status = 124
+		}
 	}
 	os.Exit(status)
 }
@@ -98,15 +100,17 @@ func runSession(conn *client.Conn, dir *os.File, start wire.Start, options api.L
 		return wire.Exit{}, err
 	}
 	var started api.Started
+	limit := time.Duration(start.RuntimeSeconds) * time.Second
 	if options.Project+options.Owner+options.Title == "" {
+		conn.WatchLimit(limit)
 		err = conn.Send(wire.TypeStart, payload, dir)
 	} else {
-		options.Argv, options.TimeoutMs = start.Argv, int64(start.RuntimeSeconds)*1000
+		options.Argv, options.TimeoutMs = start.Argv, limit.Milliseconds()
 		options.Environ, options.FixedEnv = os.Environ(), true
 		if options.Project == "" {
 			options.Project, _ = os.Readlink("/proc/self/fd/" + strconv.Itoa(dirFD))
 		}
-		_, err = conn.Do(client.Request{Op: api.OpRun, Params: options, Dir: dir}, &started)
+		_, err = conn.Do(client.Request{Op: api.OpRun, Params: options, Dir: dir, Limit: limit}, &started)
 	}
 	if _ = dir.Close(); err != nil {
 		return wire.Exit{}, err

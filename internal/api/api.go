@@ -24,6 +24,7 @@ const (
 	OpScreen   = "screen"   //   Target: Screen
 	OpWait     = "wait"     //   Wait: Waited
 	OpSignal   = "signal"   //   Signal: None
+	OpResume   = "resume"   //   Target: None
 	OpKill     = "kill"     //   Kill: Session
 	OpAllow    = "allow"    // + Allow: None
 	OpPublish  = "publish"  // + Publish: None
@@ -34,6 +35,9 @@ const (
 	OpStatus   = "status"   //   None: Status
 	OpShutdown = "shutdown" //   None: None, and the connection ends with the supervisor
 )
+
+// LimitReached is the whole message of a full supervisor. Programs rely on these words.
+const LimitReached = "session limit reached"
 
 // None stands for no parameters, or a reply that only acknowledges.
 type None struct{}
@@ -133,6 +137,17 @@ type Launch struct {
 	MergeStderr bool   `json:"mergeStderr,omitempty"`
 	Cols        uint16 `json:"cols,omitempty"`
 	Rows        uint16 `json:"rows,omitempty"`
+	// ExtraPipes are further descriptors for the command. A Reply with the client's end
+	// follows Started for each.
+	ExtraPipes []ExtraPipe `json:"extraPipes,omitempty"`
+	// JobControl lets Ctrl-Z stop the command, and asks for a Stopped frame when it stops.
+	JobControl bool `json:"jobControl,omitempty"`
+}
+
+// An ExtraPipe is one that the command reads at that descriptor, or with Write writes.
+type ExtraPipe struct {
+	FD    int  `json:"fd"`
+	Write bool `json:"write,omitempty"`
 }
 
 // Started says that a session began. For pipes, the descriptors of its stdin,
@@ -166,6 +181,8 @@ type Session struct {
 	Title   string    `json:"title,omitempty"`
 	Owner   string    `json:"owner,omitempty"`
 
+	// Stopped says that a signal has stopped the command. Its status is still running.
+	Stopped     bool     `json:"stopped,omitempty"`
 	CPUMs       *int64   `json:"cpuMs,omitempty"`
 	MemoryBytes *int64   `json:"memoryBytes,omitempty"`
 	Ports       []uint16 `json:"ports,omitempty"`
@@ -346,12 +363,16 @@ type Explain struct {
 type Clean struct {
 	Scope
 	All bool `json:"all,omitempty"`
+	// KeepFiles keeps a home in which sessions have made visible files.
+	KeepFiles bool `json:"keepFiles,omitempty"`
 }
 
 // Cleaned lists projects by what became of their homes.
 type Cleaned struct {
 	Removed []string `json:"removed"`
 	InUse   []string `json:"inUse"`
+	// WithFiles has those that KeepFiles kept, and the host's paths of those files.
+	WithFiles map[string][]string `json:"withFiles,omitempty"`
 }
 
 // Status describes the supervisor.

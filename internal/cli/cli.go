@@ -40,7 +40,9 @@ func Main() int {
 	if interrupted, ok := errors.AsType[relay.Interrupted](err); ok {
 		return 128 + int(interrupted.Signal)
 	}
-	say(err.Error())
+	if say(err.Error()); errors.Is(err, client.ErrStalled) {
+		return statusTimedOut
+	}
 	return statusFailed
 }
 
@@ -103,12 +105,17 @@ func operands(least, most int) cobra.PositionalArgs {
 
 // askIn makes a request about a directory.
 func askIn(dirName, op string, params, reply any) error {
+	return requestIn(dirName, client.Request{Op: op, Params: params}, reply)
+}
+
+func requestIn(dirName string, request client.Request, reply any) error {
 	dir, err := client.OpenDir(dirName)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	return client.Request{Op: op, Params: params, Dir: dir, Start: true}.Call(reply)
+	request.Dir, request.Start = dir, true
+	return request.Call(reply)
 }
 
 // askAbout makes a request about a session.

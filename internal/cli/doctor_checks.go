@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -55,8 +56,9 @@ func (d *diagnosis) fail(name string, required bool, message string) {
 }
 
 func (d *diagnosis) checkSupervisor() (s api.Status, ok bool) {
-	if err := (client.Request{Op: api.OpStatus, Params: api.None{}, Start: true}).Call(&s); err != nil {
-		message := err.Error()
+	// The limit counts only for a supervisor that has stalled, which is a finding at once.
+	if err := (client.Request{Op: api.OpStatus, Params: api.None{}, Start: true, Limit: time.Millisecond}).Call(&s); err != nil {
+		message := strings.TrimPrefix(err.Error(), client.ErrStalled.Error()+", and ")
 		if strings.Contains(message, "serves only") {
 			message += ". It is pinned to one client, so ask from there; or set OPTY_SOCKET to another path, to check this host with a second supervisor"
 		}
@@ -159,7 +161,7 @@ func probeSession() (seen map[string]string, exit wire.Exit, err error) {
 		Argv:  api.Strings{"/bin/sh", "-c", probeScript, "opty-doctor", canary}, Environ: os.Environ(), Title: "opty doctor", TimeoutMs: 60_000,
 	}
 	var started api.Started
-	conn, _, err := client.Request{Op: api.OpRun, Params: launch, Dir: dir, Start: true}.Open(&started)
+	conn, _, err := client.Request{Op: api.OpRun, Params: launch, Dir: dir, Start: true, Limit: time.Minute}.Open(&started)
 	if err != nil {
 		return nil, exit, err
 	}

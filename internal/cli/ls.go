@@ -64,6 +64,9 @@ func sessionRow(s api.Session) []string {
 	if s.ExitCode != nil {
 		state += fmt.Sprintf(" (%d)", *s.ExitCode)
 	}
+	if s.Stopped {
+		state += " (stopped)"
+	}
 	if s.CPUMs != nil {
 		cpu = fmt.Sprintf("%.1fs", float64(*s.CPUMs)/1000)
 	}

@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -112,32 +109,5 @@ func denialsCommand() *cobra.Command {
 		return printTable(rows)
 	})
 	c.Flags().BoolVar(&asJSON, "json", false, "print an array of objects")
-	return c
-}
-
-func cleanCommand() *cobra.Command {
-	var clean api.Clean
-	c := scopeCommand(&cobra.Command{
-		Use:   "clean",
-		Short: "Remove this project's private homes and caches",
-		Long:  "Remove this project's private homes and caches, of every profile. The project\nitself is not touched, and a home that is in use is kept.",
-		Args:  operands(0, 0),
-	}, &clean.Scope, func([]string) error {
-		var cleaned api.Cleaned
-		if err := askIn(".", api.OpClean, clean, &cleaned); err != nil {
-			return err
-		}
-		for _, project := range cleaned.Removed {
-			say("removed the private home of " + printable.Text(cmp.Or(tilde(project), "an unknown project")))
-		}
-		if len(cleaned.InUse) > 0 {
-			return errors.New("kept what is in use, for " + printable.Text(strings.Join(cleaned.InUse, ", ")) + "; end those sessions first (`opty ls`)")
-		}
-		if len(cleaned.Removed) == 0 {
-			say("there was nothing to remove")
-		}
-		return nil
-	})
-	c.Flags().BoolVar(&clean.All, "all", false, "remove those of every project")
 	return c
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -13,6 +14,7 @@ import (
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/client"
 	"opencode-pty-supervisor/internal/client/relay"
+	"opencode-pty-supervisor/internal/install"
 	"opencode-pty-supervisor/internal/terminal/obstacle"
 	"opencode-pty-supervisor/wire"
 )
@@ -44,34 +46,22 @@ func (f *launchFlags) run(argv []string) error {
 	if err != nil {
 		return err
 	}
-	launch.Pipes = f.noTTY || !f.tty && (!term.IsTerminal(0) || !term.IsTerminal(1))
-	var size wire.Resize
-	if launch.Pipes {
-		launch.MergeStderr = relay.SameOutput() // one pipe keeps their order
-	} else {
-		size = relay.Size()
-		launch.Cols, launch.Rows = size.Cols, size.Rows
-	}
+	f.chooseStreams(launch)
 	dir, err := client.OpenDir(dirName)
 	if err != nil {
 		return err
 	}
 	var started api.Started
-	conn, pipes, err := client.Request{Op: api.OpRun, Params: launch, Dir: dir, Start: true}.Open(&started)
+	conn, pipes, err := client.Request{Op: api.OpRun, Params: launch, Dir: dir, Start: true, Limit: time.Duration(f.timeout)}.Open(&started)
 	if err != nil {
-		return err
+		return explainLimit(err)
 	}
 	if say(started.Notices...); started.ExecStatus != 0 {
 		return status(started.ExecStatus)
 	}
 
-	var exit wire.Exit
 	var complaints obstacle.Scanner
-	if launch.Pipes {
-		exit, err = relay.Pipes(conn, pipes, launch.MergeStderr, complaints.Scan)
-	} else {
-		exit, err = (&relay.Terminal{Conn: conn, ID: started.ID, Size: size, Clipboard: started.Clipboard, Observe: complaints.Scan}).Run()
-	}
+	exit, err := relaySession(conn, launch, started, pipes, complaints.Scan)
 	say(exit.Notices...)
 	if errors.Is(err, unix.EPIPE) {
 		return status(128 + unix.SIGPIPE)
@@ -87,6 +77,52 @@ func (f *launchFlags) run(argv []string) error {
 	return status(exit.Status())
 }
 
+// chooseStreams gives the command the kinds of descriptor that it would have outside.
+func (f *launchFlags) chooseStreams(launch *api.Launch) {
+	launch.Pipes = f.noTTY || !f.tty && (!term.IsTerminal(0) || !term.IsTerminal(1))
+	if launch.Pipes {
+		launch.MergeStderr = relay.SameOutput() // one pipe keeps their order
+	} else {
+		size := relay.Size()
+		launch.Cols, launch.Rows = size.Cols, size.Rows
+	}
+	var unrelayed []string
+	launch.ExtraPipes, unrelayed = relay.NamedPipes(launch.Argv)
+	launch.JobControl = relay.IsJob()
+	say(unrelayed...)
+}
+
+func relaySession(conn *client.Conn, launch *api.Launch, started api.Started, pipes []*os.File, observe func([]byte)) (exit wire.Exit, err error) {
+	finish, err := relay.ExtraPipes(conn, launch.ExtraPipes)
+	if err != nil {
+		return exit, err
+	}
+	if launch.Pipes {
+		exit, err = (&relay.Pipes{Conn: conn, ID: started.ID, Ends: pipes, Merged: launch.MergeStderr, Job: launch.JobControl, Observe: observe}).Run()
+	} else {
+		size := wire.Resize{Cols: launch.Cols, Rows: launch.Rows}
+		exit, err = (&relay.Terminal{Conn: conn, ID: started.ID, Size: size, Clipboard: started.Clipboard, Job: launch.JobControl, Observe: observe}).Run()
+	}
+	if err != nil {
+		return exit, err
+	}
+	return exit, finish()
+}
+
+// explainLimit adds the limit and the fix to a full supervisor's refusal.
+func explainLimit(refusal error) error {
+	var s api.Status
+	if refusal.Error() != api.LimitReached || (client.Request{Op: api.OpStatus, Params: api.None{}}).Call(&s) != nil {
+		return refusal
+	}
+	fix := "add --max-sessions N to the service's command, and restart it"
+	if s.OnDemand {
+		program, _ := install.Find(install.Supervisor)
+		fix = "run `opty shutdown`, and start one yourself: " + program + " --max-sessions N &"
+	}
+	return fmt.Errorf("%w: the supervisor runs %d at once. Run fewer, or end some (`opty ls`). For more, %s", refusal, s.MaxSessions, fix)
+}
+
 func startCommand() *cobra.Command {
 	var flags launchFlags
 	c := &cobra.Command{
@@ -100,12 +136,15 @@ func startCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if pipes, _ := relay.NamedPipes(argv); len(pipes) > 0 {
+				return fmt.Errorf("the command names descriptor %d, which only `opty run` can relay; give a background session a file instead", pipes[0].FD)
+			}
 			launch.Pipes = flags.noTTY
 			// It is opty's terminal that the command talks to, not the caller's.
 			launch.Env = append(api.Strings{"TERM=xterm-256color"}, launch.Env...)
 			var started api.Started
-			if err := askIn(dirName, api.OpStart, launch, &started); err != nil {
-				return err
+			if err := requestIn(dirName, client.Request{Op: api.OpStart, Params: launch, Limit: time.Duration(flags.timeout)}, &started); err != nil {
+				return explainLimit(err)
 			}
 			if say(started.Notices...); started.ExecStatus != 0 {
 				return status(started.ExecStatus)

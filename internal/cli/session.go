@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/client"
 	"opencode-pty-supervisor/internal/terminal/keys"
 )
 
@@ -99,7 +101,7 @@ func waitCommand() *cobra.Command {
 			return errors.New("--for needs a pattern")
 		}
 		var waited api.Waited
-		if err := askAbout(target.ID, api.OpWait, wait, &waited); err != nil {
+		if err := aboutSession(target.ID, client.Request{Op: api.OpWait, Params: wait, Limit: time.Duration(timeout)}.Call(&waited)); err != nil {
 			return err
 		}
 		session := waited.Session

@@ -2,11 +2,13 @@
 package client
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -26,6 +28,9 @@ type Conn struct {
 	// FD is the socket, for polling.
 	FD   int
 	file *os.File
+	// pid is the supervisor's, or that of the service manager which made its socket.
+	pid      int32
+	watchdog watchdog
 }
 
 // Dial connects to this user's supervisor. With start set, it starts one if none answers.
@@ -63,7 +68,7 @@ func Adopt(fd int) (*Conn, error) {
 		return nil, err
 	}
 	file := os.NewFile(uintptr(fd), "supervisor")
-	return &Conn{wire.NewConn(file), fd, file}, nil
+	return &Conn{Conn: wire.NewConn(file), FD: fd, file: file, pid: cred.Pid}, nil
 }
 
 // A Request is an operation of package api, with its parameters.
@@ -74,6 +79,8 @@ type Request struct {
 	Dir *os.File
 	// Start says whether to start a supervisor for it.
 	Start bool
+	// Limit, unless zero, is the time after which a supervisor that does not answer is an error.
+	Limit time.Duration
 }
 
 // Open makes the request, and returns the connection after the first reply,
@@ -119,6 +126,7 @@ func (c *Conn) Do(r Request, reply any) ([]*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.watch(r.Limit)
 	if err := c.Send(wire.TypeRequest, payload, r.Dir); err != nil {
 		return nil, err
 	}
@@ -139,7 +147,7 @@ func (c *Conn) Send(typ wire.Type, payload []byte, dir *os.File) error {
 	if frame, err := c.Read(); err == nil && frame.Type == wire.TypeError {
 		return errors.New(string(frame.Payload))
 	}
-	return errUnread
+	return cmp.Or(c.watchdog.heard(), errUnread)
 }
 
 // Reply reads the next Reply.
@@ -160,7 +168,9 @@ var ErrLost = errors.New("the supervisor went away, and its sessions with it")
 // Next reads a frame, and turns an Error frame into an error.
 func (c *Conn) Next() (wire.Frame, error) {
 	frame, err := c.Read()
-	switch {
+	switch stalled := c.watchdog.heard(); {
+	case err != nil && stalled != nil:
+		err = stalled
 	case errors.Is(err, unix.ECONNRESET):
 		err = lostUnread{}
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
@@ -176,6 +186,12 @@ type lostUnread struct{}
 func (lostUnread) Error() string   { return ErrLost.Error() }
 func (lostUnread) Unwrap() []error { return []error{ErrLost, errUnread} }
 
+// Stopped is the error of Stream when that signal has stopped the command. Stream can
+// then be called again.
+type Stopped struct{ unix.Signal }
+
+func (s Stopped) Error() string { return s.String() }
+
 // Stream gives a session's output to show, and returns its exit record.
 func (c *Conn) Stream(show func([]byte) error) (exit wire.Exit, err error) {
 	for {
@@ -186,6 +202,8 @@ func (c *Conn) Stream(show func([]byte) error) (exit wire.Exit, err error) {
 		case frame.Type == wire.TypeExit:
 			err = exit.UnmarshalBinary(frame.Payload)
 			return exit, err
+		case frame.Type == wire.TypeStopped && len(frame.Payload) == 1:
+			return exit, Stopped{unix.Signal(frame.Payload[0])}
 		case frame.Type == wire.TypeOutput:
 			if err := show(frame.Payload); err != nil {
 				return exit, err
@@ -196,9 +214,11 @@ func (c *Conn) Stream(show func([]byte) error) (exit wire.Exit, err error) {
 
 // HangUp says that we will send no more. That stops a session which this
 // connection holds, and cancels a wait; the last frames still arrive.
-func (c *Conn) HangUp() {
+func (c *Conn) HangUp() { c.shutDown(unix.SHUT_WR) }
+
+func (c *Conn) shutDown(how int) {
 	raw, _ := c.file.SyscallConn()
-	_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
+	_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), how) })
 }
 
 // Ended reports whether the supervisor has ended the connection.
@@ -209,6 +229,7 @@ func (c *Conn) Ended() bool {
 
 // Close ends the connection.
 func (c *Conn) Close() {
+	c.StopWatching()
 	c.HangUp()
 	_ = c.file.Close()
 }

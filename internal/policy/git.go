@@ -12,7 +12,7 @@ import (
 
 // Bounds on the search for submodules, whose directories sessions can make.
 const (
-	maxModuleDirs  = 50_000
+	maxModuleDirs  = 250_000
 	maxModuleDepth = 8
 )
 
@@ -218,7 +218,7 @@ func (b *builder) protectModules(dir string, depth int, inRepo bool) error {
 		if !entry.IsDir() || depth > maxModuleDepth || filepath.Base(dir) == "objects" && len(entry.Name()) == 2 || !b.firstVisit(sub+"/") {
 			continue
 		}
-		if len(b.visited) > maxModuleDirs {
+		if b.moduleDirs++; b.moduleDirs > maxModuleDirs {
 			return fmt.Errorf("%q holds more than %d directories, too many to protect the submodules among them; remove those that git did not make", dir, maxModuleDirs)
 		}
 		isRepo := (!inRepo || exists(sub+"/config")) && b.probe.lstat(sub+"/config").isFile()

@@ -1,17 +1,21 @@
 package policy
 
 import (
-	"bytes"
-	"encoding/binary"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
+	"opencode-pty-supervisor/internal/policy/gitindex"
 	"opencode-pty-supervisor/sandbox"
 )
+
+const maxIndexSize = 64 << 20
 
 // hide covers the files that the user chose, and other projects' private homes.
 func (b *builder) hide() error {
@@ -19,8 +23,13 @@ func (b *builder) hide() error {
 	for _, secret := range b.secrets {
 		b.hidePath(secret.value, secret.source)
 	}
+	tracked := sync.OnceValue(b.trackedFiles)
 	for _, pattern := range b.hidden {
-		for _, path := range b.matches(pattern.value) {
+		paths := b.matches(pattern.value)
+		if len(paths) > maxGuards {
+			return fmt.Errorf("hide %q (%s) matches %d paths, and the limit is %d; hide their directories instead", pattern.value, pattern.source, len(paths), maxGuards)
+		}
+		for _, path := range paths {
 			r := b.probe.follow(path)
 			if b.plantedLink(r) != "" && (within(b.Project, r.real) || b.system.shows(r.real) && !b.writable(r.real)) {
 				continue // or a session's symlink could take the system from all later ones
@@ -28,7 +37,7 @@ func (b *builder) hide() error {
 			if path == b.Project {
 				return fmt.Errorf("hide %q (%s) would hide the project itself", pattern.value, pattern.source)
 			}
-			if !within(b.Project, r.real) && b.hidePath(path, pattern.source) && b.isTracked(r.real) {
+			if !within(b.Project, r.real) && b.hidePath(path, pattern.source) && tracked()[b.Display(r.real)] {
 				b.warn("%s is hidden but tracked, so git inside sees it emptied, and `git commit -a` would commit that", b.Display(r.real))
 			}
 		}
@@ -39,25 +48,40 @@ func (b *builder) hide() error {
 			b.warn("%s appears empty inside, because opty cannot look into it; run chmod u+rx on it", b.Display(dir))
 		}
 	}
+	b.guards = slices.DeleteFunc(b.guards, func(g sandbox.Guard) bool { return b.isHidden(parentOf(g.Path)) })
 	return nil
+}
+
+func (b *builder) isHidden(path string) bool {
+	for ; path != "/"; path = parentOf(path) {
+		if b.guarded[path] == sandbox.GuardHide {
+			return true
+		}
+	}
+	return false
 }
 
 // matches also reads a relative pattern from each work tree around the project,
 // since a session can make a subdirectory pass for a project of its own.
 func (b *builder) matches(pattern string) []string {
+	if paths, known := b.matched[pattern]; known {
+		return paths
+	}
 	paths := b.probe.glob(b.inProject(pattern))
 	for dir := filepath.Dir(b.Project); !filepath.IsAbs(pattern) && b.tooWide(dir) == ""; dir = filepath.Dir(dir) {
 		if b.probe.lstat(dir + "/.git").exists() {
 			paths = append(paths, b.probe.glob(filepath.Join(escapeGlob(dir), pattern))...)
 		}
 	}
-	return slices.Compact(paths)
+	b.matched[pattern] = slices.Compact(paths)
+	return b.matched[pattern]
 }
 
 // hidesAnyOf reports whether the user hides a path, or something in it.
 func (b *builder) hidesAnyOf(path string) bool {
 	return slices.ContainsFunc(b.hidden, func(pattern sourced) bool {
-		return slices.ContainsFunc(b.matches(pattern.value), func(match string) bool {
+		paths := b.matches(pattern.value)
+		return len(paths) > maxGuards || slices.ContainsFunc(paths, func(match string) bool {
 			r := b.probe.follow(match)
 			return r.node.exists() && (within(path, r.real) || within(r.real, path))
 		})
@@ -80,7 +104,6 @@ func (b *builder) hidePath(path, reason string) bool {
 	}
 	b.pinRoute(r)
 	beneath := func(path string) bool { return path != r.real && within(path, r.real) }
-	b.guards = slices.DeleteFunc(b.guards, func(g sandbox.Guard) bool { return beneath(g.Path) })
 	b.mounts = slices.DeleteFunc(b.mounts, func(m sandbox.Mount) bool { return beneath(m.Path) && !within(b.Project, m.Path) })
 	added := b.guard(sandbox.GuardHide, r.real)
 	if added {
@@ -89,25 +112,21 @@ func (b *builder) hidePath(path, reason string) bool {
 	return added
 }
 
-// isTracked looks for the file's entry in git's index: its length, its name and a
-// NUL. The index changes too often for the policy to depend on it.
-func (b *builder) isTracked(path string) bool {
-	if b.GitDir == "" || !within(path, b.Project) {
-		return false
+// trackedFiles reads git's index, which changes too often for the policy to depend on it.
+func (b *builder) trackedFiles() map[string]bool {
+	if b.GitDir == "" {
+		return nil
 	}
-	file, err := os.OpenFile(b.gitDirOf(b.Project)+"/index", os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
+	gitDir, tracked := b.gitDirOf(b.Project), map[string]bool{}
+	file, err := os.OpenFile(gitDir+"/index", os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
 	if err != nil {
-		return false
+		return nil
 	}
 	defer file.Close()
-	index, name := make([]byte, min(sizeOf(file), 16*maxFileSize)), b.Display(path)
-	n, _ := file.ReadAt(index, 0)
-	return bytes.Contains(index[:n], append(binary.BigEndian.AppendUint16(nil, uint16(len(name))), name+"\x00"...))
-}
-
-func sizeOf(file *os.File) int64 {
-	if info, err := file.Stat(); err == nil {
-		return info.Size()
+	_ = file.SetReadDeadline(time.Now()) // affects only a pipe that a session put there
+	index, _ := io.ReadAll(io.LimitReader(file, maxIndexSize))
+	for name := range gitindex.Names(index, b.loadGitConfig(gitDir, b.GitDir+"/config").Get("extensions.objectFormat")) {
+		tracked[name] = true
 	}
-	return 0
+	return tracked
 }

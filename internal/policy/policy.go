@@ -41,16 +41,22 @@ type Policy struct {
 	// Warnings are for whoever starts a session.
 	Warnings []string
 
-	entries     []api.PolicyEntry
-	host        Host
-	system      *system
-	probe       *probe
-	mounts      []sandbox.Mount
-	guards      []sandbox.Guard
+	workdir string
+	entries []api.PolicyEntry
+	host    Host
+	system  *system
+	probe   *probe
+	mounts  []sandbox.Mount
+	// trees are those of the mounts that the user chose: the project, ro and rw.
+	trees  []sandbox.Mount
+	guards []sandbox.Guard
+	// sealedDirs are read-only directories of the private home and /tmp.
+	sealedDirs  []string
 	nested      bool
 	gitReadOnly bool
 	tripwires   []tripwire
 	unprotected []string
+	hidden      []sourced
 	env         environment
 }
 
@@ -87,12 +93,15 @@ func (p *Policy) Plan(storage Storage) sandbox.Plan {
 			mounts = append(mounts, sandbox.Mount{Kind: sandbox.MountWritable, Path: cache.Path, Source: overlay})
 		}
 	}
+	for _, dir := range p.sealedDirs {
+		mounts = append(mounts, sandbox.Mount{Kind: sandbox.MountSealed, Path: dir})
+	}
 	mounts = append(mounts, p.mounts...)
 	// Outer paths first; at one path, the later mount ends up on top.
 	slices.SortStableFunc(mounts, func(a, b sandbox.Mount) int {
 		return cmp.Compare(strings.Count(a.Path, "/"), strings.Count(b.Path, "/"))
 	})
-	return sandbox.Plan{Mounts: mounts, Guards: slices.Concat(p.guards, p.system.guards), Nested: p.nested}
+	return sandbox.Plan{Mounts: mounts, Guards: slices.Concat(p.guards, p.system.guards), Nested: p.nested, SharedPIDs: true}
 }
 
 // WritableTrees returns the host's paths that sessions can change.

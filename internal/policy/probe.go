@@ -5,7 +5,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +16,6 @@ import (
 
 const (
 	maxFileSize = 4 << 20
-	maxSymlinks = 40
 	// Two changes within one tick of the kernel's clock can share a time stamp,
 	// and some file systems keep only whole or even seconds.
 	clockTick  = 12 * time.Millisecond
@@ -70,6 +68,10 @@ type probe struct {
 	// absent groups missing names by directory: while that is unchanged, one
 	// lstat covers them all.
 	absent map[string]*absences
+
+	// routes and globs only spare work. Globs may be nil.
+	routes map[string]route
+	globs  *globCache
 }
 
 type absences struct {
@@ -78,14 +80,14 @@ type absences struct {
 }
 
 func newProbe() *probe {
-	return &probe{seen: map[string]node{}, contents: map[string]bool{}, absent: map[string]*absences{}}
+	return &probe{seen: map[string]node{}, contents: map[string]bool{}, absent: map[string]*absences{}, routes: map[string]route{}}
 }
 
 func (p *probe) lstat(path string) node {
 	if n, ok := p.seen[path]; ok {
 		return n
 	}
-	dir := filepath.Dir(path)
+	dir := parentOf(path)
 	var parent node
 	if dir != path {
 		if parent = p.lstat(dir); !parent.exists() {
@@ -142,44 +144,6 @@ func isAbsence(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is
 
 func exists(path string) bool { return lstat(path).exists() }
 
-// A route is where a path leads.
-type route struct {
-	// real has no symlink in it. It need not exist.
-	real string
-	node node
-	// steps are the directories and symlinks passed on the way.
-	steps []string
-}
-
-func (p *probe) follow(path string) route {
-	r, links := route{real: "/", node: p.lstat("/")}, 0
-	for rest := strings.Split(path, "/"); len(rest) > 0; {
-		next := filepath.Join(r.real, rest[0])
-		rest = rest[1:]
-		if next == r.real {
-			continue
-		}
-		if r.node.exists() {
-			r.steps = append(r.steps, r.real)
-		}
-		n := p.lstat(next)
-		if !n.isLink() {
-			r.real, r.node = next, n
-			continue
-		}
-		r.steps = append(r.steps, next)
-		target, err := os.Readlink(next)
-		if links++; err != nil || links > maxSymlinks {
-			return route{real: next, steps: r.steps}
-		}
-		if filepath.IsAbs(target) {
-			r.real, r.node = "/", p.lstat("/")
-		}
-		rest = append(strings.Split(target, "/"), rest...)
-	}
-	return r
-}
-
 // read follows symlinks. Sessions write some of these files, so it opens only
 // regular ones, and bounds their size.
 func (p *probe) read(path string) ([]byte, error) {
@@ -219,26 +183,11 @@ func (p *probe) noteSealed(dir string, err error) {
 	}
 }
 
-// glob expands a filepath.Match pattern that is an absolute path.
-func (p *probe) glob(pattern string) []string {
-	if !strings.ContainsAny(pattern, `*?[\`) {
-		return []string{pattern}
-	}
-	var matches []string
-	for _, dir := range p.glob(filepath.Dir(pattern)) {
-		for _, entry := range p.list(p.follow(dir).real) {
-			if ok, _ := filepath.Match(filepath.Base(pattern), entry.Name()); ok {
-				matches = append(matches, filepath.Join(dir, entry.Name()))
-			}
-		}
-	}
-	return matches
-}
-
-var escapeGlob = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace
-
 // within reports whether path is dir or lies beneath it.
 func within(path, dir string) bool {
 	rest, ok := strings.CutPrefix(path, dir)
 	return ok && (rest == "" || rest[0] == '/' || dir == "/")
 }
+
+// parentOf is filepath.Dir for a clean, absolute path, without the cost of cleaning it again.
+func parentOf(path string) string { return path[:max(strings.LastIndexByte(path, '/'), 1)] }

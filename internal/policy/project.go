@@ -53,15 +53,15 @@ func (b *builder) enclosingWorkTree(start string) string {
 }
 
 // tooWide says why sessions must not be able to write all of dir, if so.
-func (b *builder) tooWide(dir string) string {
+func (p *Policy) tooWide(dir string) string {
 	switch {
 	case dir == "/":
 		return "it is the whole system"
-	case dir == b.host.Home:
+	case dir == p.host.Home:
 		return "it is your home, with all your credentials"
-	case within(b.host.Home, dir):
+	case within(p.host.Home, dir):
 		return "it holds your home, with all your credentials"
-	case within(dir, b.host.StateDir):
+	case within(dir, p.host.StateDir):
 		return "it holds opty's private homes"
 	case slices.Contains(sharedDirs, dir), isKernelDir(dir):
 		return "it is shared with the rest of the host"
@@ -97,7 +97,8 @@ func (b *builder) mountProject() error {
 
 // mount shows a host path, which has no symlink in it, at its own place.
 func (b *builder) mount(kind sandbox.MountKind, path string) {
-	b.mounts = append(b.mounts, sandbox.Mount{Kind: kind, Path: path, Source: path, ID: b.probe.lstat(path).id})
+	m := sandbox.Mount{Kind: kind, Path: path, Source: path, ID: b.probe.lstat(path).id}
+	b.mounts, b.trees = append(b.mounts, m), append(b.trees, m)
 }
 
 // mountTrees adds the ro and rw paths. Where one path is both, ro wins.
@@ -147,9 +148,9 @@ func (b *builder) mountTree(tree sourced, kind sandbox.MountKind, topic string) 
 // plantedLink returns a symlink on the route that a session could have made, to
 // point the next session's mount at anything.
 func (b *builder) plantedLink(r route) string {
-	for _, step := range r.steps {
-		if b.probe.lstat(step).isLink() && (b.writable(step) || within(step, b.Project) || b.wasExposed(filepath.Dir(step))) {
-			return step
+	for _, link := range r.links {
+		if b.writable(link) || within(link, b.Project) || b.wasExposed(filepath.Dir(link)) {
+			return link
 		}
 	}
 	return ""

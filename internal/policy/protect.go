@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"opencode-pty-supervisor/sandbox"
 )
@@ -49,7 +48,9 @@ var watchedPaths = []struct{ path, reader string }{
 // Bounds on looking through directories.
 const (
 	repoSearchDepth = 2
-	repoSearchDirs  = 512
+	// repoSearchDirs counts only the directories that turn out to be no repositories.
+	repoSearchDirs  = 4096
+	maxRepositories = 5000
 	linkSearchDepth = 3
 )
 
@@ -104,21 +105,20 @@ func (b *builder) protectTree(dir string) error {
 		var next []string
 		for _, parent := range level {
 			for _, entry := range b.probe.list(parent) {
-				if !entry.IsDir() || entry.Name() == "node_modules" || budget == 0 {
+				if !entry.IsDir() || entry.Name() == "node_modules" || budget == 0 || err != nil {
 					continue
 				}
-				budget--
 				if sub := parent + "/" + entry.Name(); b.probe.lstat(sub + "/.git").exists() {
-					err = cmp.Or(err, b.protectRoot(sub))
+					err = b.protectRoot(sub)
 				} else {
-					next = append(next, sub)
+					next, budget = append(next, sub), budget-1
 				}
 			}
 		}
 		level = next
 	}
 	if budget == 0 {
-		b.note("protected", b.Display(dir), fmt.Sprintf("only its first %d directories were searched for repositories", repoSearchDirs))
+		b.note("protected", b.Display(dir), fmt.Sprintf("the search for repositories ended after %d other directories", repoSearchDirs))
 	}
 	return err
 }
@@ -127,6 +127,9 @@ func (b *builder) protectTree(dir string) error {
 func (b *builder) protectRoot(dir string) error {
 	if dir == "" || !b.writable(dir) || !b.probe.lstat(dir).isDir() || !b.firstVisit(dir) {
 		return nil
+	}
+	if b.repositories++; b.repositories > maxRepositories {
+		return fmt.Errorf("%q has more than %d repositories, submodules and worktrees, which is the most that opty can protect; choose a smaller project with --project", b.Project, maxRepositories)
 	}
 	b.protectSettings(dir)
 	return b.protectWorkTree(dir)
@@ -178,97 +181,4 @@ func (b *builder) freezeLinks(dir string, depth int) {
 			b.freezeLinks(path, depth+1)
 		}
 	}
-}
-
-// pinRoute keeps each step from being renamed or replaced, which would make the
-// path lead elsewhere.
-func (b *builder) pinRoute(r route) {
-	for _, step := range r.steps {
-		if m, _ := b.hostMountAt(step); m.Path != step && b.writable(step) {
-			b.guard(sandbox.GuardPin, step)
-		}
-	}
-}
-
-// strength orders the guards: each does all that a weaker one does.
-var strength = map[sandbox.GuardKind]int{sandbox.GuardPin: 1, sandbox.GuardFreeze: 2, sandbox.GuardHide: 3, sandbox.GuardReplace: 4}
-
-// guard reports whether it added something new.
-func (b *builder) guard(kind sandbox.GuardKind, path string) bool {
-	for dir := path; dir != "/"; dir = filepath.Dir(dir) {
-		was, ok := b.guarded[dir]
-		if ok && strength[was] >= strength[kind] && (was != sandbox.GuardPin || dir == path) {
-			return false
-		}
-	}
-	b.guarded[path] = kind
-	b.guards = append(b.guards, sandbox.Guard{Kind: kind, Path: path, ID: b.probe.lstat(path).id})
-	return true
-}
-
-// Protectable reports whether sessions could create path, and should not.
-func (p *Policy) Protectable(path string) bool { return p.writable(path) && !p.isUnprotected(path) }
-
-// GuardsFor returns the guards that freeze a path which has appeared since the
-// policy was resolved. Its directory has no symlink in it.
-func (p *Policy) GuardsFor(path string) (guards []sandbox.Guard) {
-	if !p.Protectable(path) {
-		return nil
-	}
-	tree, _ := p.hostMountAt(path)
-	for kind := sandbox.GuardFreeze; path != tree.Path; kind, path = sandbox.GuardPin, filepath.Dir(path) {
-		guards = slices.Insert(guards, 0, sandbox.Guard{Kind: kind, Path: path, ID: lstat(path).id})
-	}
-	return guards
-}
-
-func (p *Policy) isUnprotected(path string) bool {
-	return slices.ContainsFunc(p.unprotected, func(pattern string) bool {
-		for dir := path; dir != "/"; dir = filepath.Dir(dir) {
-			if ok, _ := filepath.Match(p.inProject(pattern), dir); ok {
-				return true
-			}
-		}
-		return false
-	})
-}
-
-func (p *Policy) inProject(pattern string) string {
-	if filepath.IsAbs(pattern) {
-		return pattern
-	}
-	return filepath.Join(escapeGlob(p.Project), pattern)
-}
-
-// Obstacles names the protected paths that a command's error messages mention,
-// each with the setting that lifts it.
-func (p *Policy) Obstacles(lines []string) []string {
-	text := strings.Join(lines, "\n")
-	var notices []string
-	for _, g := range slices.Backward(p.guards) { // the inner paths first
-		name := p.Display(g.Path)
-		mention := name
-		if strings.Contains(text, g.Path) {
-			mention = g.Path
-		}
-		if !strings.Contains(text, mention) || len(notices) == 3 {
-			continue
-		}
-		text = strings.ReplaceAll(text, mention, "")
-		notices = append(notices, name+p.liftedBy(g))
-	}
-	return notices
-}
-
-func (p *Policy) liftedBy(g sandbox.Guard) string {
-	where := fmt.Sprintf("under [project.%q] in %s", p.Project, p.host.ConfigFile)
-	switch {
-	case g.Kind == sandbox.GuardHide:
-		return " is hidden; `opty policy` says why"
-	case g.Kind == sandbox.GuardPin:
-		return " leads to a protected path, so it can be moved or removed only outside"
-	case p.gitReadOnly && within(p.GitDir, g.Path):
-		return ` is read-only. Make this change outside, or set git = "commit" ` + where
-	}
-	return fmt.Sprintf(" is protected, since the host runs what it holds. Make this change outside, or add unprotect = [%q] %s", p.Display(g.Path), where)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -45,7 +46,8 @@ func (r Request) key() (string, error) {
 // A Resolver makes policies, and remembers them for as long as the files that
 // they were made from stay as they were.
 type Resolver struct {
-	host Host
+	host  Host
+	globs globCache
 
 	mu     sync.Mutex
 	system *system
@@ -72,13 +74,13 @@ func (r *Resolver) Resolve(request Request) (*Policy, error) {
 	p := r.remembered[key]
 	r.mu.Unlock()
 	if request.Survey {
-		return resolve(r.host, system, request)
+		return r.resolve(system, request)
 	}
 	if p != nil && p.system == system && p.probe.holds() {
 		return p, nil
 	}
 
-	if p, err = resolve(r.host, system, request); err != nil {
+	if p, err = r.resolve(system, request); err != nil {
 		return nil, err
 	}
 	r.mu.Lock()
@@ -121,9 +123,12 @@ func (r *Resolver) rescan() *system {
 	return system
 }
 
-// Project returns the request's project, even if it could have no session.
+// Project returns the request's project, even if it could have no session, or is gone.
 func (r *Resolver) Project(request Request) (string, error) {
 	b := &builder{Policy: &Policy{host: r.host, probe: newProbe()}, request: request}
+	if given := request.Flags.Project; filepath.IsAbs(given) {
+		return b.probe.follow(given).real, nil
+	}
 	err := b.findProject()
 	return b.Project, err
 }
@@ -154,17 +159,25 @@ type builder struct {
 
 	visited map[string]bool
 	guarded map[string]sandbox.GuardKind
+	pinned  map[*step]bool
+	// matched has the paths that each hide pattern matches.
+	matched map[string][]string
+	// repositories and moduleDirs count what has been looked at, for the limits.
+	repositories, moduleDirs int
 }
 
 // resolve is the order in which a policy is made. The host trees come before
 // the rest, which depends on where sessions can write.
-func resolve(host Host, system *system, request Request) (*Policy, error) {
+func (r *Resolver) resolve(system *system, request Request) (*Policy, error) {
 	b := &builder{
-		Policy:  &Policy{host: host, system: system, probe: newProbe()},
+		Policy:  &Policy{host: r.host, system: system, probe: newProbe(), workdir: request.Dir},
 		request: request,
 		visited: map[string]bool{},
 		guarded: map[string]sandbox.GuardKind{},
+		pinned:  map[*step]bool{},
+		matched: map[string][]string{},
 	}
+	b.probe.globs = &r.globs
 	for _, step := range []func() error{
 		b.findProject,
 		b.readSettings,
@@ -173,11 +186,14 @@ func resolve(host Host, system *system, request Request) (*Policy, error) {
 		b.mountHome,
 		b.protect,
 		b.hide,
+		b.checkGuardCount,
+		b.sealAncestors,
 	} {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
+	b.probe.routes = nil // a finished policy follows no more paths
 	return b.Policy, nil
 }
 

@@ -27,8 +27,8 @@ var builtinProfiles = map[string]config.Layer{
 
 // settings are the merged layers, as far as later steps still need them.
 type settings struct {
-	ro, rw, hidden []sourced
-	// secrets are paths that the tables hide, where hidden are the user's patterns.
+	ro, rw []sourced
+	// secrets are paths that the tables hide. The user's patterns are the policy's hidden.
 	secrets []sourced
 }
 
@@ -141,7 +141,7 @@ func (b *builder) layers(file *config.File) ([]config.Layer, error) {
 	for _, dir := range slices.Sorted(maps.Keys(file.Projects)) {
 		// A symlink inside the project must not draw another project's section.
 		r := b.probe.follow(dir)
-		if r.real == b.Project && !slices.ContainsFunc(r.steps, func(step string) bool { return within(step, b.Project) }) {
+		if r.real == b.Project && !r.passes(b.Project) {
 			layers = append(layers, file.Projects[dir])
 		} else if within(b.Project, r.real) {
 			layers = append(layers, restrictions(file.Projects[dir], r.real))

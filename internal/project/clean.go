@@ -2,9 +2,7 @@ package project
 
 import (
 	"errors"
-	"io/fs"
 	"os"
-	"path/filepath"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,26 +15,48 @@ func (d Dir) Sweep() {
 	}
 }
 
-// Clean removes the private homes of a project, or of all if that is empty. It
-// returns the projects whose homes were removed, and those still in use.
-func (d Dir) Clean(project string) (removed, inUse []string, err error) {
+// Cleaned lists projects by what became of their private homes.
+type Cleaned struct {
+	Removed, InUse []string
+	// WithFiles has those that were kept for their files, and the paths of those.
+	WithFiles map[string][]string
+}
+
+// Clean removes the private homes of a project, or of all if that is empty. With
+// keepFiles, it keeps those in which sessions have made visible files.
+func (d Dir) Clean(project string, keepFiles bool) (cleaned Cleaned, err error) {
+	cleaned = Cleaned{Removed: []string{}, InUse: []string{}, WithFiles: map[string][]string{}}
+	openUp(unix.AT_FDCWD, string(d))
+	openUp(unix.AT_FDCWD, string(d)+"/homes")
 	entries, _ := os.ReadDir(string(d) + "/homes")
 	for _, entry := range entries {
 		dir := string(d) + "/homes/" + entry.Name()
-		owner, _ := os.ReadFile(dir + "/project")
-		if project != "" && string(owner) != project {
+		openUp(unix.AT_FDCWD, dir)
+		openUp(unix.AT_FDCWD, dir+"/home")
+		content, _ := os.ReadFile(dir + "/project")
+		owner := string(content)
+		if !entry.IsDir() || project != "" && owner != project {
 			continue
+		}
+		if keepFiles {
+			names := sessionsFiles(dir + "/home")
+			for _, name := range names {
+				cleaned.WithFiles[owner] = append(cleaned.WithFiles[owner], dir+"/home/"+name)
+			}
+			if len(names) > 0 {
+				continue
+			}
 		}
 		switch failure := removeUnlessLocked(dir); {
 		case failure == nil:
-			removed = append(removed, string(owner))
+			cleaned.Removed = append(cleaned.Removed, owner)
 		case errors.Is(failure, unix.EWOULDBLOCK):
-			inUse = append(inUse, string(owner))
+			cleaned.InUse = append(cleaned.InUse, owner)
 		default:
 			err = errors.Join(err, failure)
 		}
 	}
-	return removed, inUse, err
+	return cleaned, err
 }
 
 func removeUnlessLocked(dir string) error {
@@ -46,19 +66,4 @@ func removeUnlessLocked(dir string) error {
 	}
 	defer lock.Close()
 	return removeAll(dir)
-}
-
-// removeAll copes with read-only directories, such as Go's module cache makes.
-// No session is left that could swap one for a symlink.
-func removeAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() {
-			_ = os.Chmod(path, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
 }

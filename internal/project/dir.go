@@ -51,7 +51,33 @@ func (d Dir) Expose(tree string) error {
 	if unix.Access(mark, unix.F_OK) == nil {
 		return nil
 	}
-	return errors.Join(os.MkdirAll(filepath.Dir(mark), 0o700), createOnce(mark, ""))
+	if err := d.ensure(filepath.Dir(mark)); err != nil {
+		return unusable(err)
+	}
+	return unusable(createOnce(mark, ""))
+}
+
+const ownerAccess fs.FileMode = 0o700
+
+// Ensure makes the state directory, or gives the user access to it again.
+func (d Dir) Ensure() error { return d.ensure(string(d)) }
+
+// ensure does the same for a directory in it, and for those in between.
+func (d Dir) ensure(dir string) error {
+	if len(dir) > len(d) {
+		if err := d.ensure(filepath.Dir(dir)); err != nil {
+			return err
+		}
+	}
+	switch info, err := os.Lstat(dir); {
+	case err != nil:
+		return os.MkdirAll(dir, ownerAccess)
+	case !info.IsDir():
+		return fmt.Errorf("%s is not a directory; remove it", dir)
+	case info.Mode()&ownerAccess != ownerAccess:
+		return os.Chmod(dir, ownerAccess)
+	}
+	return nil
 }
 
 // createOnce follows no symlink, since a session may have left one.

@@ -119,13 +119,14 @@ func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err 
 		return nil, err
 	}
 	lease, err := m.options.Pool.Lease(ctx, workspace.Terms{
-		Policy: s.Policy, Private: s.request.Private, Limits: limitsOf(s.protections), Awaited: s.request.Attached, Observer: guardObserver{s, s.Policy},
+		Policy: s.Policy, Trust: s.Policy.Trust(s.request.Launch, command.Env),
+		Private: s.request.Private, Limits: limitsOf(s.protections), Awaited: s.request.Attached, Observer: guardObserver{s, s.Policy},
 	})
 	if err != nil {
 		return nil, err
 	}
 	if err = cmp.Or(s.adopt(lease), s.request.Caller.Recheck(), context.Cause(ctx)); err == nil {
-		s.Stdio, err = lease.Start(command)
+		err = s.execute(command)
 	}
 	if err != nil {
 		s.disown()
@@ -136,6 +137,16 @@ func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err 
 		return lease.Notices, nil
 	}
 	return m.options.Limiter.sayOnce(lease.Notices, s.protections), nil
+}
+
+func (s *Session) execute(command sandbox.Command) error {
+	pipes, err := openExtraPipes(s.request.ExtraPipes)
+	if command.Files = pipes.inner; err == nil {
+		s.Stdio, err = s.lease.Start(command)
+	}
+	pipes.close(err == nil)
+	s.ExtraPipes = pipes.outer
+	return err
 }
 
 // plan decides the session's policy and protections, and returns its command.
@@ -163,6 +174,8 @@ func (m *Manager) plan(s *Session) (sandbox.Command, error) {
 		Cols:        cmp.Or(r.Cols, defaultCols),
 		Rows:        cmp.Or(r.Rows, defaultRows),
 		MergeStderr: r.MergeStderr,
+		JobControl:  r.JobControl,
+		OnStop:      s.stops.set,
 	}, cmp.Or(s.Policy.CheckVisible(dir.Path), envErr, err)
 }
 

@@ -2,6 +2,7 @@
 //
 //	launch.go   resolves the policy, leases a sandbox and starts the command
 //	session.go  waits for the command, and is the one way to end it
+//	job.go      stops and continues a client together with its command
 //	record.go   writes the exit record
 //	queries.go  answers questions about a session, running or ended
 //	table.go    counts the sessions, and finds them by ID

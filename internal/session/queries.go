@@ -31,16 +31,17 @@ func (s *Session) Describe() api.Session {
 		if killed {
 			d.Status = api.Killing
 		}
-		if s.lease.Group != nil {
+		signal, _ := s.stops.get()
+		if d.Stopped = signal != 0; s.lease.Group != nil {
 			usage := s.lease.Group.Usage()
 			d.CPUMs, d.MemoryBytes = inMilliseconds(usage.CPU), usage.MemoryBytes
 		}
-		proc := s.lease.Launcher.ProcDir()
+		processes := s.lease.Launcher.Processes()
 		if d.MemoryBytes == nil {
-			cpu, memory := procUsage(proc)
+			cpu, memory := procUsage(processes)
 			d.CPUMs, d.MemoryBytes = cmp.Or(d.CPUMs, cpu), memory
 		}
-		d.Ports, d.Published = network.ListeningPorts(proc), s.lease.Published()
+		d.Ports, d.Published = network.ListeningPorts(processes), s.lease.Published()
 		d.Notices = append(s.warnings(), s.blockedHostnames()...)
 		return d
 	}

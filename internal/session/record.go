@@ -18,8 +18,8 @@ import (
 	"opencode-pty-supervisor/wire"
 )
 
-// maxBlockedHostnames is how many a notice names.
-const maxBlockedHostnames = 5
+// maxNamed is how many hostnames or files a notice names.
+const maxNamed = 5
 
 // record makes the exit record of a session whose processes are gone. If the
 // launcher could not report, only the notices are set, beside the error.
@@ -65,14 +65,30 @@ func classify(status unix.WaitStatus) (result wire.Result, code, value int) {
 	}
 }
 
-// warnings are the notices about files that the host may execute.
+// warnings are the notices about files: those that the host may execute, and those that it never gets.
 func (s *Session) warnings() []string {
+	if names, home := s.lease.NewInHome(); len(names) > 0 {
+		s.Notify(onlyInHome(names, home, s.request.Private))
+	}
 	for _, notice := range s.Policy.Tripped(s.options.Placeholders.Has) {
 		s.Notify(notice)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.notices)
+}
+
+func onlyInHome(names []string, home string, private bool) string {
+	subject := "~/" + names[0] + " is"
+	if len(names) > maxNamed {
+		subject = fmt.Sprintf("~/%s and %d more are", strings.Join(names[:maxNamed], ", ~/"), len(names)-maxNamed)
+	} else if len(names) > 1 {
+		subject = "~/" + strings.Join(names, ", ~/") + " are"
+	}
+	if private {
+		return subject + " not on the host, but in a private home that ends with the session"
+	}
+	return subject + " not on the host, but in this project's private home, " + home
 }
 
 // explain says what opty did to the command, or kept from it.
@@ -108,9 +124,9 @@ func (s *Session) explain(exit wire.Exit, usage cgroup.Usage) (notices []string)
 func (s *Session) blockedHostnames() (notices []string) {
 	var names []string
 	for _, denial := range s.lease.Denials(s.request.Received) {
-		if denial.Port == 0 && len(names) < maxBlockedHostnames {
+		if denial.Port == 0 && len(names) < maxNamed {
 			names = append(names, denial.Host)
-		} else if denial.Port != 0 && len(notices) < maxBlockedHostnames {
+		} else if denial.Port != 0 && len(notices) < maxNamed {
 			notices = append(notices, fmt.Sprintf("blocked %s:%d: %s", denial.Host, denial.Port, denial.Reason))
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -36,11 +37,14 @@ type Session struct {
 	// Console is nil with pipes. Their outer ends are in Stdio, for the client to take.
 	Console *console.Console
 	Stdio   sandbox.Stdio
+	// ExtraPipes are the client's ends of those that it asked for, also for it to take.
+	ExtraPipes []*os.File
 
 	options     Options
 	request     Request
 	protections wire.Protections
 	logAttrs    []any
+	stops       *stops
 
 	// ended is closed once the processes are gone, and exit or err is set.
 	ended   chan struct{}
@@ -69,7 +73,7 @@ type Session struct {
 }
 
 func newSession(options Options, request Request) *Session {
-	s := &Session{options: options, request: request, ended: make(chan struct{})}
+	s := &Session{options: options, request: request, stops: newStops(), ended: make(chan struct{})}
 	s.waiting, s.giveUp = context.WithCancelCause(context.Background())
 	return s
 }

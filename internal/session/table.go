@@ -9,13 +9,15 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"opencode-pty-supervisor/internal/api"
 )
 
 // maxEnded bounds the background sessions that are kept after their exit.
 const maxEnded = 64
 
-// ErrLimit refuses a launch for lack of a slot. Programs rely on its words.
-var ErrLimit = errors.New("session limit reached")
+// ErrLimit refuses a launch for lack of a slot.
+var ErrLimit = errors.New(api.LimitReached)
 
 // ErrShuttingDown refuses a launch that comes too late.
 var ErrShuttingDown = errors.New("the supervisor is shutting down")

@@ -4,35 +4,39 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/project"
 )
 
 const maxLogSize = 4 << 20
 
 // openLog writes JSON lines to stderr, or on demand to a file in the state directory.
-func openLog(toFile bool, stateDir string) (*slog.Logger, error) {
+func openLog(toFile bool, state project.Dir) (*slog.Logger, error) {
 	if !toFile {
 		return slog.New(slog.NewJSONHandler(os.Stderr, nil)), nil
 	}
-	file := &logFile{path: filepath.Join(stateDir, "supervisor.log")}
+	file := &logFile{state: state, path: string(state) + "/supervisor.log"}
 	if err := file.open(); err != nil {
 		return nil, fmt.Errorf("open the log (set XDG_STATE_HOME to keep it elsewhere): %w", err)
 	}
 	return slog.New(slog.NewJSONHandler(file, nil)), nil
 }
 
-// A logFile keeps one older file, named with ".1", when it grows too large.
+// A logFile keeps one older file, named with ".1", when it grows too large. If it is
+// removed, it is made again.
 type logFile struct {
-	path string
+	state project.Dir
+	path  string
 
 	mu   sync.Mutex
 	file *os.File
-	size int64
 }
 
 func (l *logFile) open() error {
-	if err := os.MkdirAll(filepath.Dir(l.path), 0o700); err != nil {
+	if err := l.state.Ensure(); err != nil {
 		return err
 	}
 	if info, err := os.Stat(l.path); err == nil && info.Size() > maxLogSize {
@@ -43,17 +47,16 @@ func (l *logFile) open() error {
 		return err
 	}
 	_ = l.file.Close()
-	l.file, l.size = file, 0
-	if info, err := file.Stat(); err == nil {
-		l.size = info.Size()
-	}
+	l.file = file
 	return nil
 }
 
 func (l *logFile) Write(line []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.size += int64(len(line)); l.size > maxLogSize {
+	var stat unix.Stat_t
+	removed := unix.Fstat(int(l.file.Fd()), &stat) == nil && stat.Nlink == 0
+	if removed || stat.Size > maxLogSize {
 		_ = l.open() // or go on with the old file
 	}
 	return l.file.Write(line)

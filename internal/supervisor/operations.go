@@ -26,6 +26,7 @@ var operations = map[string]operation{
 	api.OpScreen:   onSession(screen),
 	api.OpWait:     onSession(wait),
 	api.OpSignal:   onSession(signal),
+	api.OpResume:   onSession(resume),
 	api.OpKill:     onSession(kill),
 	api.OpStatus:   answering((*supervisor).status),
 	api.OpAllow:    onProject((*supervisor).allow),

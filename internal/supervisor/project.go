@@ -80,6 +80,6 @@ func (s *supervisor) clean(_ context.Context, dir session.Workdir, clean api.Cle
 		}
 	}
 	s.workspaces.CloseIdle(project)
-	removed, inUse, err := s.state.Clean(project)
-	return api.Cleaned{Removed: append([]string{}, removed...), InUse: append([]string{}, inUse...)}, err
+	cleaned, err := s.state.Clean(project, clean.KeepFiles)
+	return api.Cleaned(cleaned), err
 }

@@ -48,6 +48,11 @@ func signal(_ context.Context, _ *supervisor, target *session.Session, signal ap
 	return api.None{}, target.Signal(signal.Signal)
 }
 
+func resume(_ context.Context, _ *supervisor, target *session.Session, _ api.Target) (api.None, error) {
+	target.Resume()
+	return api.None{}, nil
+}
+
 // kill finishes its job even if the client leaves.
 func kill(_ context.Context, s *supervisor, target *session.Session, kill api.Kill) (api.Session, error) {
 	return s.sessions.Kill(target, kill.Cleanup)

@@ -1,8 +1,10 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"os"
+	"slices"
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/printable"
@@ -37,12 +39,18 @@ func (s *supervisor) serveRun(c *connection, launch *api.Launch) error {
 	if started == nil {
 		return err
 	}
+	if launch.JobControl {
+		defer c.mirror(started)()
+	}
 	return c.relay(started, nil)
 }
 
 func (s *supervisor) serveBackground(c *connection, launch *api.Launch) error {
 	if launch.Pipes {
 		return errors.New("a background session needs a terminal, to keep its output")
+	}
+	if len(launch.ExtraPipes) > 0 || launch.JobControl {
+		return errors.New("extraPipes and jobControl need a client that stays with the session")
 	}
 	_, err := s.launchAndReply(c, launch, false)
 	return err
@@ -62,13 +70,17 @@ func (s *supervisor) launchAndReply(c *connection, launch *api.Launch, attached 
 		return nil, err
 	}
 	reply := api.Started{ID: started.ID, Notices: notices, Clipboard: started.Policy.Clipboard}
-	if !launch.Pipes {
-		return started, c.reply(reply)
-	}
 	// The client relays the pipes itself, so their data never passes through here.
-	pipes := []*os.File{started.Stdio.Stdin, started.Stdio.Stdout, started.Stdio.Stderr}
-	defer wire.Frame{Files: pipes}.CloseFiles()
-	return started, c.reply(reply, pipes...)
+	var pipes []*os.File
+	if launch.Pipes {
+		pipes = []*os.File{started.Stdio.Stdin, started.Stdio.Stdout, started.Stdio.Stderr}
+	}
+	defer wire.Frame{Files: slices.Concat(pipes, started.ExtraPipes)}.CloseFiles()
+	err = c.reply(reply, pipes...)
+	for _, pipe := range started.ExtraPipes {
+		err = cmp.Or(err, c.reply(api.None{}, pipe))
+	}
+	return started, err
 }
 
 // launch hands a request down, through its agent if it has one. A launch that is kept

@@ -113,7 +113,7 @@ func Run(ctx context.Context, config Config) error {
 	s.resolver, s.gate = policy.NewResolver(s.host), peer.NewGate(s.Pin)
 	placeholders := placeholder.Keeper(s.host.StateDir + "/stand-ins")
 	placeholders.Sweep()
-	if s.log, err = openLog(s.OnDemand, s.host.StateDir); err != nil {
+	if s.log, err = openLog(s.OnDemand, project.Dir(s.host.StateDir)); err != nil {
 		return err
 	}
 	if s.watcher, err = watch.New(); err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"opencode-pty-supervisor/cgroup"
 	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/internal/workspace/network"
 	"opencode-pty-supervisor/sandbox"
 )
@@ -22,6 +23,8 @@ const (
 // Terms say what a lease is for.
 type Terms struct {
 	Policy *policy.Policy
+	// Trust is the policy's, for the session's environment.
+	Trust string
 	// Private asks for a workspace that no other session joins.
 	Private bool
 	Limits  cgroup.Limits
@@ -39,6 +42,7 @@ type Lease struct {
 
 	terms     Terms
 	workspace *workspace
+	storage   *project.Storage
 	// leave and revoke end the use of the tenant, and the session's grants.
 	leave, revoke func()
 	// busy says that requests are coming in a burst.
@@ -66,16 +70,17 @@ func (p *Pool) Lease(ctx context.Context, terms Terms) (*Lease, error) {
 }
 
 func (l *Lease) fill(ctx context.Context, t *tenant) error {
-	w, plan, notices, err := t.prepare(ctx, l.terms.Policy)
+	site, err := t.prepare(ctx, l.terms.Policy)
 	if err != nil {
 		return err
 	}
-	revoke, err := w.gateway.Grant(l.terms.Policy.Network)
+	site.plan.Trust = l.terms.Trust
+	revoke, err := site.workspace.gateway.Grant(l.terms.Policy.Network)
 	if err != nil {
 		return err
 	}
-	l.workspace, l.Notices, l.revoke = w, notices, revoke
-	if l.Sandbox, l.busy, err = w.take(ctx, plan, l.terms.Limits); err != nil {
+	l.workspace, l.storage, l.Notices, l.revoke = site.workspace, site.storage, site.notices, revoke
+	if l.Sandbox, l.busy, err = l.workspace.take(ctx, site.plan, l.terms.Limits); err != nil {
 		return err
 	}
 	if l.observe(l.terms.Observer); l.Group == nil {
@@ -118,6 +123,12 @@ func (l *Lease) Protect(paths []string) error {
 		guards = append(guards, l.terms.Policy.GuardsFor(path)...)
 	}
 	return l.addGuards(guards)
+}
+
+// NewInHome returns the visible names at the top of the private home that no session has
+// been told of yet, and where that home is on the host.
+func (l *Lease) NewInHome() (names []string, home string) {
+	return l.storage.NewEntries(), l.storage.Home
 }
 
 // Denials returns what the workspace was refused from that time on.

@@ -60,12 +60,11 @@ func (s *Sandbox) build(options Options, in *sandbox.Workspace, limits cgroup.Li
 		s.Group.Usage() // the first look at its files is the slow one
 		cgroupDir = s.Group.Dir()
 	}
-	if s.Launcher, s.err = in.NewLauncher(s.plan, cgroupDir); s.err != nil {
-		return
-	}
-	// The launcher checks its mounts when it starts, which covers the time before this watch.
+	// The watch comes first. A path that the host is replacing can be missing during the build.
 	s.watched = options.Watcher.NewSet(guardKeeper{s})
-	s.err = s.watched.Add(guardedPaths(s.plan.Guards))
+	if s.err = s.watched.Add(guardedPaths(s.plan.Guards)); s.err == nil {
+		s.Launcher, s.err = in.NewLauncher(s.plan, cgroupDir)
+	}
 }
 
 // guardedPaths leaves out the kernel's own files, which nothing can replace.
@@ -144,6 +143,9 @@ type guardKeeper struct{ *Sandbox }
 
 // Replaced puts back the guards that the kernel dropped.
 func (k guardKeeper) Replaced(paths []string) {
+	if <-k.built; k.err != nil {
+		return
+	}
 	slices.Sort(paths)
 	k.mu.Lock()
 	guards := slices.DeleteFunc(slices.Clone(k.guards), func(g sandbox.Guard) bool {

@@ -39,6 +39,8 @@ type tenant struct {
 	current atomic.Pointer[workspace]
 	dir     *os.File // keeps the project's inode number from being reused
 	storage *project.Storage
+	// repairs counts the times that stored directories were replaced, which outdates the spares.
+	repairs int
 	// allowed and published are what `opty allow` and `opty publish` granted.
 	allowed   []netrule.Rule
 	published []uint16
@@ -61,20 +63,38 @@ func (t *tenant) lock(ctx context.Context) error {
 
 func (t *tenant) unlock() { <-t.turn }
 
-// prepare returns the workspace, and the plan for a sandbox in it.
-func (t *tenant) prepare(ctx context.Context, p *policy.Policy) (w *workspace, plan sandbox.Plan, notices []string, err error) {
-	if err = t.lock(ctx); err != nil {
-		return nil, plan, nil, err
+// A site is all that a sandbox is built from.
+type site struct {
+	workspace *workspace
+	storage   *project.Storage
+	plan      sandbox.Plan
+	// notices are for the user.
+	notices []string
+}
+
+// prepare returns the site for a policy, and first heals the state that it is made of.
+func (t *tenant) prepare(ctx context.Context, p *policy.Policy) (site, error) {
+	if err := t.lock(ctx); err != nil {
+		return site{}, err
 	}
 	defer t.unlock()
-	if w, err = t.open(ctx, p); err != nil {
-		return nil, plan, nil, err
+	w, err := t.open(ctx, p)
+	if err != nil {
+		return site{}, err
 	}
-	caches, unshared := w.mountCaches(p.Caches, t.storage.Caches)
-	plan = p.Plan(policy.Storage{Home: t.storage.Home, Tmp: t.storage.Tmp, VarTmp: t.storage.VarTmp, Caches: caches})
-	plan.Epoch = t.Mounts.Epoch()
-	notices, t.notices = append(t.notices, unshared...), nil
-	return w, plan, notices, nil
+	replaced, err := t.storage.Mend(ctx, p.HomePaths())
+	if w.overlays.dropDamaged() || replaced {
+		t.repairs++
+	}
+	if err != nil {
+		return site{}, err
+	}
+	caches, unshared := w.overlays.mount(w.process, p.Caches, t.storage.Caches)
+	plan := p.Plan(policy.Storage{Home: t.storage.Home, Tmp: t.storage.Tmp, VarTmp: t.storage.VarTmp, Caches: caches})
+	plan.Epoch = t.Mounts.Epoch() + t.repairs
+	notices := append(t.notices, unshared...)
+	t.notices = nil
+	return site{w, t.storage, plan, notices}, nil
 }
 
 func (t *tenant) grant(ctx context.Context, p *policy.Policy, grant netrule.Grant) error {

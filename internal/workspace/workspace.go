@@ -2,14 +2,11 @@ package workspace
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"opencode-pty-supervisor/cgroup"
-	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -25,9 +22,8 @@ type workspace struct {
 	*facilities
 	namespaces
 	project string
-	// overlays maps a cache's directory of changes to where it is mounted, or to "" if
-	// that failed. It is under the tenant's lock.
-	overlays map[string]string
+	// overlays are under the tenant's lock.
+	overlays overlays
 
 	mu sync.Mutex
 	// wantsSpares is false for a private workspace, and once it is closed.
@@ -37,32 +33,7 @@ type workspace struct {
 }
 
 func newWorkspace(f *facilities, n namespaces, project string, wantsSpares bool) *workspace {
-	return &workspace{facilities: f, namespaces: n, project: project, overlays: map[string]string{}, wantsSpares: wantsSpares}
-}
-
-// mountCaches lays the changes that are kept under dir over the host's caches. It
-// returns the overlays by the caches' names, and says once which it could not mount.
-func (w *workspace) mountCaches(caches []policy.Cache, dir string) (mounted map[string]string, notices []string) {
-	missing := map[string]sandbox.Overlay{}
-	for _, cache := range caches {
-		overlay := sandbox.Overlay{Lower: cache.Source, Dir: dir + "/" + cache.Name}
-		if _, tried := w.overlays[overlay.Dir]; !tried {
-			missing[cache.Name], w.overlays[overlay.Dir] = overlay, overlay.Merged()
-		}
-	}
-	if len(missing) > 0 && w.process.MountOverlays(slices.Collect(maps.Values(missing))...) != nil {
-		for _, name := range slices.Sorted(maps.Keys(missing)) { // one at a time, to learn which
-			if err := w.process.MountOverlays(missing[name]); err != nil {
-				w.overlays[missing[name].Dir] = ""
-				notices = append(notices, fmt.Sprintf("the host's %s cache is not shared here, so the project has its own: %v", name, err))
-			}
-		}
-	}
-	mounted = map[string]string{}
-	for _, cache := range caches {
-		mounted[cache.Name] = w.overlays[dir+"/"+cache.Name]
-	}
-	return mounted, notices
+	return &workspace{facilities: f, namespaces: n, project: project, overlays: overlays{}, wantsSpares: wantsSpares}
 }
 
 // take returns a built sandbox for the plan. Busy says that requests come faster

@@ -12,8 +12,9 @@ func TestTheDescriptorDecidesWhereACommandRuns(t *testing.T) {
 	t.Parallel()
 	setUp := func(t *testing.T) (*h.Env, *os.File) {
 		e := h.New(t)
-		e.Supervise()
+		e.Project = e.Home + "/.code/app" // a visible directory on the way would be read-only
 		e.Write("name", "original")
+		e.Supervise()
 		dir := e.Open(".")
 		h.Equal(t, e.Dial().Start(dir, "cat name; echo mark > /tmp/mark").Finish().Output, "original")
 		t.Cleanup(func() { _ = os.MkdirAll(e.Project, 0o755) })
@@ -44,7 +45,7 @@ func TestTheDescriptorDecidesWhereACommandRuns(t *testing.T) {
 	})
 	t.Run("moved by a session", func(t *testing.T) {
 		e, dir := setUp(t)
-		h.Equal(t, e.Dial().Start(dir, "cd; mv code moved; mkdir -p code/app; echo impostor > code/app/name").Finish().Status(), 0)
+		h.Equal(t, e.Dial().Start(dir, "cd; mv .code moved; mkdir -p .code/app; echo impostor > .code/app/name").Finish().Status(), 0)
 		h.Equal(t, e.Dial().Start(dir, "cat name").Finish().Output, "original")
 	})
 }

@@ -12,9 +12,9 @@ import (
 
 func TestNoPrivileges(t *testing.T) {
 	h.EachUser(t, func(t *testing.T, e *h.Env) {
-		// Every thread there is: PID 1's, the shell's and cat's.
+		// Every thread there is: PID 1's and the shell's.
 		threads := strings.Split(e.Inside("cat /proc/[0-9]*/task/*/status").OK().Stdout, "Name:")[1:]
-		if len(threads) < 3 {
+		if len(threads) < 2 {
 			t.Fatalf("saw only %d threads", len(threads))
 		}
 		for _, status := range threads {
@@ -35,16 +35,19 @@ func TestSignalStateIsClean(t *testing.T) {
 	})
 }
 
-func TestOtherProcessesAreOutOfSight(t *testing.T) {
+func TestOtherWorkspacesAreOutOfSight(t *testing.T) {
 	h.EachUser(t, func(t *testing.T, e *h.Env) {
 		marker := fmt.Sprintf("neighbour-%d", e.UID)
 		job := e.Spawn(e.Command("opty", "run", "sh", "-c", "echo up; read line; echo alive", marker))
 		h.Equal(t, job.Line(), "up")
 		const look = "cat /proc/[0-9]*/cmdline; true"
 		h.Contains(t, e.Outside(look).Stdout, marker)
-		h.Lacks(t, e.Inside(look).OK().Stdout, marker, "workspace", "supervisor")
-
-		e.Inside("kill -KILL -1; true").OK()
+		h.Contains(t, e.Inside(look).OK().Stdout, marker)
+		e.Write("~/code/other/file", "")
+		for _, apart := range []string{"--private", "--profile=browser", "--project=~/code/other"} {
+			h.Lacks(t, e.Inside(look, apart).OK().Stdout, marker, "supervisor")
+			e.Inside("kill -KILL -1; true", apart).OK()
+		}
 		h.Must(t, job.Stdin.Close())
 		h.Equal(t, job.Finish().OK().Stdout, "alive\n")
 	})

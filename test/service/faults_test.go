@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"opencode-pty-supervisor/test/census"
 	"opencode-pty-supervisor/test/harness"
 	"opencode-pty-supervisor/wire"
 )
@@ -63,7 +64,7 @@ func TestDeadSpareIsReplaced(t *testing.T) {
 			var spares processes
 			for len(spares) == 0 { // nothing announces a spare
 				e.Inside("true").OK()
-				spares = hold(t, slices.DeleteFunc(children(workspace), func(launcher int) bool { return runs(launcher, "cat") })...)
+				spares = hold(t, slices.DeleteFunc(children(workspace), func(child int) bool { return !isLauncher(child) || runs(child, "cat") })...)
 			}
 			spares.kill(t)
 			harness.Equal(t, e.Inside("echo served").OK().Stdout, "served\n")
@@ -71,6 +72,11 @@ func TestDeadSpareIsReplaced(t *testing.T) {
 		harness.Must(t, job.Stdin.Close())
 		job.Finish().OK()
 	})
+}
+
+func isLauncher(pid int) bool {
+	process, _ := census.Find(pid)
+	return process.Name == "opty-launcher"
 }
 
 func runs(launcher int, word string) bool {
@@ -147,23 +153,19 @@ func TestOutOfPIDs(t *testing.T) {
 	e.Inside("true", "--private").OK()
 }
 
-// TestSessionNeedsNoThreadOnceStarted takes the last PID from a finished spare.
+// TestSessionNeedsNoThreadOnceStarted takes the last PID from all that serves a session.
 func TestSessionNeedsNoThreadOnceStarted(t *testing.T) {
 	t.Parallel()
 	e, limit := limitableUser(t)
 	s := e.Supervise()
-	for range 100 { // nothing announces a spare
-		for _, workspace := range children(s.Process.Pid) {
-			for _, launcher := range children(workspace) {
-				limit(launcher, "1") // it may be gone
-			}
-		}
-		// Only a command that lasts makes its launcher listen for orders, on another thread.
-		if e.Inside(`sleep 0.1; awk '/processes/ {print $3}' /proc/1/limits`).OK().Stdout == "1\n" {
-			return
-		}
+	id := e.Start("echo up; read line")
+	e.Opty("wait", id, "--for", "up").OK()
+	for _, pid := range descendants(s.Process.Pid) {
+		limit(pid, "1") // it may be gone
 	}
-	t.Fatal("no command ran in a spare")
+	harness.Contains(t, e.Inside("true", "-e", "NO=spare").Exits(125).Stderr, "No more processes")
+	e.Opty("kill", id).OK()
+	e.Opty("wait", id).Exits(143)
 }
 
 func TestDifferentBuilds(t *testing.T) {

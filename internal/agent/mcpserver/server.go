@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -20,6 +21,9 @@ import (
 
 // pluginOnly is a parameter that needs an agent which can wake its model.
 const pluginOnly = "notifyOnExit"
+
+// stallLimit is how long a call waits for a supervisor that has stopped answering.
+const stallLimit = 5 * time.Second
 
 type server struct {
 	project string
@@ -87,7 +91,7 @@ func (s *server) call(ctx context.Context, name string, args json.RawMessage) (*
 	defer conn.Close()
 	defer context.AfterFunc(ctx, conn.HangUp)()
 	var reply api.ToolReply
-	_, err = conn.Do(client.Request{Op: api.OpTool, Params: api.Tool{Token: token, Conversation: "mcp", Name: name, Args: args}, Dir: dir}, &reply)
+	_, err = conn.Do(client.Request{Op: api.OpTool, Params: api.Tool{Token: token, Conversation: "mcp", Name: name, Args: args}, Dir: dir, Limit: stallLimit}, &reply)
 	return reply.Result, err
 }
 
@@ -106,13 +110,14 @@ func (s *server) register() (token string, err error) {
 	agent := api.Register{Environ: os.Environ()}
 	agent.Project = s.project
 	var registered api.Registered
-	conn, _, err := client.Request{Op: api.OpRegister, Params: agent, Dir: dir, Start: true}.Open(&registered)
+	conn, _, err := client.Request{Op: api.OpRegister, Params: agent, Dir: dir, Start: true, Limit: stallLimit}.Open(&registered)
 	if err != nil {
 		return "", err
 	}
 	if s.lifeline != nil {
 		s.lifeline.Close()
 	}
+	conn.StopWatching()
 	s.token, s.lifeline = registered.Token, conn
 	return s.token, nil
 }

@@ -11,27 +11,27 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A feeder copies our stdin to the session's. As far as it can, it leaves what the
-// command does not read, so that a shell loop over lines can run opty for each.
+// A feeder copies one of our descriptors to a session's pipe. As far as it can, it leaves
+// what the command does not read, so that a shell loop over lines can run opty for each.
 type feeder struct {
-	pipe *os.File
-	to   int
+	pipe     *os.File
+	from, to int
 
 	mu sync.Mutex
-	// settle brings stdin to where the command stopped reading.
+	// settle brings our descriptor to where the command stopped reading.
 	settle func()
 	err    error
 }
 
-func feed(pipe *os.File) *feeder {
-	f := &feeder{pipe: pipe, to: int(pipe.Fd()), settle: func() {}}
-	if isNull(stdin) {
+func feed(from int, pipe *os.File) *feeder {
+	f := &feeder{pipe: pipe, from: from, to: int(pipe.Fd()), settle: func() {}}
+	if isNull(from) {
 		_ = pipe.Close()
 		return f
 	}
 	go func() {
 		defer pipe.Close()
-		switch buffer := make([]byte, bufferSize); typeOf(stdin) {
+		switch buffer := make([]byte, bufferSize); typeOf(from) {
 		case unix.S_IFREG:
 			f.copyFile(buffer)
 		case unix.S_IFIFO:
@@ -39,7 +39,7 @@ func feed(pipe *os.File) *feeder {
 				f.copy(buffer)
 			}
 		default:
-			if _, err := unix.IoctlGetTermios(stdin, unix.TCGETS); err == nil {
+			if _, err := unix.IoctlGetTermios(from, unix.TCGETS); err == nil {
 				signal.Ignore(unix.SIGTTIN) // a background job that never reads must not be stopped
 			}
 			f.copy(buffer)
@@ -56,9 +56,9 @@ func (f *feeder) finish() error {
 }
 
 func (f *feeder) copy(buffer []byte) {
-	data, err := read(stdin, buffer)
+	data, err := read(f.from, buffer)
 	for len(data) > 0 && WriteAll(f.to, data) == nil {
-		data, err = read(stdin, buffer)
+		data, err = read(f.from, buffer)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -77,14 +77,14 @@ func (f *feeder) failed(err error) {
 func (f *feeder) offerFirst(buffer []byte) bool {
 	// A pipe of one page is writable again only when it is empty.
 	_, _ = unix.FcntlInt(uintptr(f.to), unix.F_SETPIPE_SZ, 1)
-	await(stdin, unix.POLLIN)
+	await(f.from, unix.POLLIN)
 	f.mu.Lock()
-	offered, err := unix.Tee(stdin, f.to, len(buffer), unix.SPLICE_F_NONBLOCK)
+	offered, err := unix.Tee(f.from, f.to, len(buffer), unix.SPLICE_F_NONBLOCK)
 	if offered > 0 {
 		f.settle = func() {
 			f.settle = func() {}
 			if taken := int(offered) - pending(f.to); taken > 0 {
-				_, _ = read(stdin, buffer[:taken])
+				_, _ = read(f.from, buffer[:taken])
 			}
 		}
 	}
@@ -109,9 +109,9 @@ func (f *feeder) copyFile(buffer []byte) {
 	var unsent []byte
 	for more := true; more; {
 		f.mu.Lock()
-		f.settle = func() { _, _ = unix.Seek(stdin, -int64(len(unsent)+pending(reader)), io.SeekCurrent) }
+		f.settle = func() { _, _ = unix.Seek(f.from, -int64(len(unsent)+pending(reader)), io.SeekCurrent) }
 		if len(unsent) == 0 {
-			unsent, err = read(stdin, buffer)
+			unsent, err = read(f.from, buffer)
 			f.failed(err)
 		}
 		n, err := unix.Write(f.to, unsent)

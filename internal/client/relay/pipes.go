@@ -2,9 +2,7 @@ package relay
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"os"
 	"runtime"
 
@@ -14,120 +12,71 @@ import (
 	"opencode-pty-supervisor/wire"
 )
 
-const (
-	shortCommandMs = 3
-	bufferSize     = 64 << 10
-	// floodPipeSize lets a busy command and this process take turns less often.
-	floodPipeSize = 1 << 20
-)
+const shortCommandMs = 3
 
-// Pipes relays a session's three pipes until it ends. It shows observe what goes
-// to stderr.
-func Pipes(conn *client.Conn, pipes []*os.File, merged bool, observe func([]byte)) (exit wire.Exit, err error) {
-	if len(pipes) != 3 {
-		return wire.Exit{}, fmt.Errorf("%w: %d pipes instead of 3", wire.ErrMalformed, len(pipes))
+// Pipes relays a session that has three pipes instead of a terminal.
+type Pipes struct {
+	Conn *client.Conn
+	ID   string
+	Ends []*os.File
+	// Merged says that the command's stderr is its stdout.
+	Merged bool
+	// Job says that the session was started with job control.
+	Job bool
+	// Observe sees what goes to stderr.
+	Observe func([]byte)
+}
+
+// Run relays until the session ends.
+func (p *Pipes) Run() (exit wire.Exit, err error) {
+	if len(p.Ends) != 3 {
+		return wire.Exit{}, fmt.Errorf("%w: %d pipes instead of 3", wire.ErrMalformed, len(p.Ends))
 	}
-	defer runtime.KeepAlive(pipes)
-	input := feed(pipes[stdin])
-	outputs := [2]*output{newOutput(pipes[stdout], stdout, nil), newOutput(pipes[stderr], stderr, observe)}
-	if merged {
-		outputs[0].observe = observe
+	defer runtime.KeepAlive(p.Ends)
+	input := feed(stdin, p.Ends[stdin])
+	outputs := outputs{newOutput(p.Ends[stdout], stdout, nil), newOutput(p.Ends[stderr], stderr, p.Observe)}
+	if p.Merged {
+		outputs[0].observe = p.Observe
 	}
-	relay := func() (wire.Exit, error) { return relayOutputs(conn, outputs) }
+	relay := func() (wire.Exit, error) {
+		return followStops(p.ID, func() (wire.Exit, error) {
+			outputs.moveUntil(p.Conn.FD)
+			exit, err := p.Conn.Stream(func([]byte) error { return nil })
+			failed := outputs.drain()
+			return exit, cmp.Or(err, failed)
+		}, func(sig unix.Signal) { stopBy(sig, false) })
+	}
 	// The first decoding of a type is slow, and now there is time for it.
 	_ = exit.UnmarshalBinary([]byte(`{"protections":{}}`))
 	// Catching signals takes three threads, and longer than a short command runs.
 	// Until then a signal ends this process, and with it the session.
-	if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(conn.FD), Events: unix.POLLIN}}, shortCommandMs); n > 0 {
+	if p.endsSoon() {
 		exit, err = relay()
 	} else {
-		exit, err = attend(catch(), func(sig unix.Signal) { forward(conn, sig) }, relay)
+		exit, err = attend(catch(), p.forward, relay)
 	}
 	return exit, cmp.Or(err, input.finish())
 }
 
-// forward passes a signal on. When we are suspended, so is the command.
-func forward(conn *client.Conn, sig unix.Signal) {
-	send := func(sig unix.Signal) { _ = conn.Write(wire.TypeSignal, []byte{byte(sig)}) }
-	if sig != unix.SIGTSTP {
+// endsSoon goes by the type of the next frame, since a command that stops may go on for long.
+func (p *Pipes) endsSoon() bool {
+	const typeAt = 5
+	var header [typeAt + 1]byte
+	if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(p.Conn.FD), Events: unix.POLLIN}}, shortCommandMs); n <= 0 || !p.Job {
+		return n > 0
+	}
+	_, _, _ = unix.Recvfrom(p.Conn.FD, header[:], unix.MSG_PEEK)
+	return wire.Type(header[typeAt]) != wire.TypeStopped
+}
+
+// forward passes a signal on. Without job control, SIGTSTP would not stop the command.
+func (p *Pipes) forward(sig unix.Signal) {
+	send := func(sig unix.Signal) { _ = p.Conn.Write(wire.TypeSignal, []byte{byte(sig)}) }
+	if sig != unix.SIGTSTP || p.Job {
 		send(sig)
 		return
 	}
 	send(unix.SIGSTOP)
-	suspend()
+	stopBy(unix.SIGSTOP, false)
 	send(unix.SIGCONT)
-}
-
-func relayOutputs(conn *client.Conn, outputs [2]*output) (wire.Exit, error) {
-	for ready := [3]unix.PollFd{}; ready[2].Revents == 0; {
-		ready = [3]unix.PollFd{outputs[0].pollFd(), outputs[1].pollFd(), {Fd: int32(conn.FD), Events: unix.POLLIN}}
-		_, _ = unix.Poll(ready[:], -1)
-		for i, o := range outputs {
-			if ready[i].Revents != 0 {
-				o.move()
-			}
-		}
-	}
-	exit, err := conn.Stream(func([]byte) error { return nil })
-	for _, o := range outputs {
-		// No more than the pipe holds: another session may have been handed it.
-		for left := pending(o.from); left > 0 && o.from >= 0; {
-			left -= o.move()
-		}
-		err = cmp.Or(err, o.err)
-	}
-	return exit, err
-}
-
-// An output moves data from a session's pipe to one of our descriptors.
-type output struct {
-	pipe     *os.File
-	from, to int // from is -1 once closed
-	observe  func([]byte)
-	buffer   []byte
-	grown    bool
-	err      error
-}
-
-func newOutput(pipe *os.File, to int, observe func([]byte)) *output {
-	return &output{pipe: pipe, from: int(pipe.Fd()), to: to, observe: observe}
-}
-
-func (o *output) pollFd() unix.PollFd { return unix.PollFd{Fd: int32(o.from), Events: unix.POLLIN} }
-
-// move passes on what is ready. If our reader is gone it closes the pipe, so the
-// command gets the SIGPIPE that it would have got outside.
-func (o *output) move() int {
-	defer writing()()
-	n, err := 0, io.EOF
-	if pending(o.from) > 0 {
-		n, err = o.transfer()
-	}
-	if n >= bufferSize && !o.grown {
-		o.grown = true
-		_, _ = unix.FcntlInt(uintptr(o.from), unix.F_SETPIPE_SZ, floodPipeSize)
-	}
-	if err = retry(err, o.to, unix.POLLOUT); err != nil {
-		if !errors.Is(err, io.EOF) && !errors.Is(err, unix.EPIPE) {
-			o.err = fmt.Errorf("write the command's output: %w", err)
-		}
-		_ = o.pipe.Close()
-		o.from = -1
-	}
-	return max(n, 0)
-}
-
-func (o *output) transfer() (int, error) {
-	if o.buffer == nil && o.observe == nil && typeOf(o.to) == unix.S_IFIFO {
-		n, err := unix.Splice(o.from, nil, o.to, nil, floodPipeSize, 0)
-		return int(n), err
-	}
-	if o.buffer == nil {
-		o.buffer = make([]byte, bufferSize)
-	}
-	data := ReadSome(o.from, o.buffer)
-	if o.observe != nil {
-		o.observe(data)
-	}
-	return len(data), WriteAll(o.to, data)
 }

@@ -68,12 +68,3 @@ func attend(signals <-chan os.Signal, handle func(unix.Signal), relay func() (wi
 		}
 	}
 }
-
-// suspend returns when this process has been continued.
-func suspend() {
-	continued := make(chan os.Signal, 1)
-	signal.Notify(continued, unix.SIGCONT)
-	defer signal.Stop(continued)
-	_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
-	<-continued
-}

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"os/signal"
@@ -36,6 +35,8 @@ type Terminal struct {
 	// or on a signal. Otherwise those go to the command.
 	DetachKey byte
 	ReadOnly  bool
+	// Job says that the session was started with job control.
+	Job bool
 
 	resizing  sync.Mutex
 	detached  atomic.Bool
@@ -67,7 +68,12 @@ func (t *Terminal) Run() (wire.Exit, error) {
 
 	toPerson := term.IsTerminal(stdout)
 	exit, err := attend(signals, t.handle, func() (wire.Exit, error) {
-		return t.Conn.Stream(func(output []byte) error { return t.show(output, toPerson) })
+		return followStops(t.ID, func() (wire.Exit, error) {
+			return t.Conn.Stream(func(output []byte) error { return t.show(output, toPerson) })
+		}, func(sig unix.Signal) {
+			// A raw terminal has sent no signal for Ctrl-Z, so the rest of our job needs one too.
+			t.suspend(sig, sig == unix.SIGTSTP)
+		})
 	})
 	if _, stuck := errors.AsType[Interrupted](err); stuck {
 		return exit, err
@@ -134,6 +140,14 @@ func (t *Terminal) restore(finished bool) {
 	t.cooked, t.finished = nil, t.finished || finished
 }
 
+// suspend returns with the terminal ready for the command to draw on, if it is ours again.
+func (t *Terminal) suspend(sig unix.Signal, group bool) {
+	t.restore(false)
+	if stopBy(sig, group); t.makeRaw() {
+		go t.resize()
+	}
+}
+
 // handle never writes to the connection, where it could queue behind input that
 // the command does not read.
 func (t *Terminal) handle(sig unix.Signal) {
@@ -141,9 +155,8 @@ func (t *Terminal) handle(sig unix.Signal) {
 	case sig == unix.SIGPIPE:
 	case sig == unix.SIGWINCH:
 		go t.resize()
-	case sig == unix.SIGTSTP:
-		t.restore(false)
-		suspend()
+	case sig == unix.SIGTSTP && !t.Job:
+		t.suspend(unix.SIGSTOP, false)
 	case sig == unix.SIGCONT:
 		go t.awaitForeground()
 	case t.DetachKey != 0:
@@ -175,7 +188,7 @@ func (t *Terminal) relayKeys() {
 	for buffer := make([]byte, wire.MaxData); ; {
 		keys := ReadSome(stdin, buffer)
 		leave := len(keys) == 0
-		if at := t.findDetachKey(keys); at >= 0 {
+		if at := findKey(keys, t.DetachKey); at >= 0 {
 			keys, leave = keys[:at], true
 		}
 		if len(keys) > 0 && !t.ReadOnly {
@@ -194,19 +207,4 @@ func (t *Terminal) relayKeys() {
 	default: // the first only ends the line
 		_ = t.Conn.Write(wire.TypeInput, []byte("\x04\x04"))
 	}
-}
-
-// findDetachKey knows the forms that a terminal sends once an editor has asked
-// for xterm's or kitty's extended keys.
-func (t *Terminal) findDetachKey(keys []byte) int {
-	if t.DetachKey == 0 {
-		return -1
-	}
-	code := bytes.ToLower([]byte{t.DetachKey + '@'})[0]
-	for _, form := range [][]byte{{t.DetachKey}, fmt.Appendf(nil, "\x1b[27;5;%d~", code), fmt.Appendf(nil, "\x1b[%d;5u", code)} {
-		if at := bytes.Index(keys, form); at >= 0 {
-			return at
-		}
-	}
-	return -1
 }

@@ -122,6 +122,9 @@ func (p *Peer) alive() bool {
 	}
 }
 
+// Continue sends the peer SIGCONT.
+func (p *Peer) Continue() error { return unix.PidfdSendSignal(p.pidfd, unix.SIGCONT, nil, 0) }
+
 // Close releases the peer's pidfd.
 func (p *Peer) Close() {
 	if p.pidfd >= 0 {

@@ -29,6 +29,9 @@ type Console struct {
 	master *os.File
 	raw    syscall.RawConn
 	input
+
+	// reading keeps the pieces of output in order.
+	reading sync.Mutex
 }
 
 // New takes over a non-blocking master. With answer set, the console answers the
@@ -54,6 +57,13 @@ func (c *Console) Pump(sink func([]byte)) {
 			}
 		}
 	})
+	c.Flush(sink)
+	_ = c.master.Close() // waits for any other Flush
+	c.Close()
+}
+
+// Flush returns once all that has been written so far has gone to sink, or to that of Pump.
+func (c *Console) Flush(sink func([]byte)) {
 	_ = c.raw.Control(func(fd uintptr) {
 		for total := 0; total < maxDrain; {
 			n, err := c.transfer(int(fd), sink)
@@ -62,13 +72,13 @@ func (c *Console) Pump(sink func([]byte)) {
 			}
 		}
 	})
-	_ = c.master.Close()
-	c.Close()
 }
 
 // transfer moves what the PTY has, up to one frame's worth. A PTY gives 4 KiB
 // at a time, and passing each on by itself would cost more than reading it.
 func (c *Console) transfer(fd int, sink func([]byte)) (n int, err error) {
+	c.reading.Lock()
+	defer c.reading.Unlock()
 	buffer, _ := buffers.Get().(*[wire.MaxData]byte)
 	defer buffers.Put(buffer)
 	for n < len(buffer) && (err == nil || errors.Is(err, unix.EINTR)) {

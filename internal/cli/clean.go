@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/printable"
+)
+
+const maxListedFiles = 10
+
+func cleanCommand() *cobra.Command {
+	var clean api.Clean
+	c := scopeCommand(&cobra.Command{
+		Use:   "clean",
+		Short: "Remove this project's private homes and caches",
+		Long: `Remove this project's private homes and caches, of every profile. The project
+itself is not touched, and a home that is in use is kept. On a terminal, opty
+asks before it deletes the visible files that sessions have made in a home.`,
+		Args: operands(0, 0),
+	}, &clean.Scope, func([]string) error { return cleanHomes(clean) })
+	c.Flags().BoolVar(&clean.All, "all", false, "remove those of every project")
+	return c
+}
+
+func cleanHomes(clean api.Clean) error {
+	clean.KeepFiles = term.IsTerminal(0) && term.IsTerminal(2)
+	cleaned, err := cleanOnce(clean)
+	if err != nil {
+		return err
+	}
+	for _, project := range slices.Sorted(maps.Keys(cleaned.WithFiles)) {
+		listFiles(project, cleaned.WithFiles[project])
+		if project == "" || !confirm("Delete them?") {
+			say("kept the private home of " + projectName(project))
+			continue
+		}
+		more, err := cleanOnce(api.Clean{Scope: api.Scope{Project: project}})
+		if err != nil {
+			return err
+		}
+		cleaned.InUse = append(cleaned.InUse, more.InUse...)
+	}
+	if slices.Sort(cleaned.InUse); len(cleaned.InUse) > 0 {
+		return errors.New("kept what is in use, for " + printable.Text(strings.Join(slices.Compact(cleaned.InUse), ", ")) + "; end those sessions first (`opty ls`)")
+	}
+	if len(cleaned.Removed)+len(cleaned.WithFiles) == 0 {
+		say("there was nothing to remove")
+	}
+	return nil
+}
+
+func cleanOnce(clean api.Clean) (cleaned api.Cleaned, err error) {
+	dir := "."
+	if clean.All || clean.Project != "" {
+		dir = "/" // the working directory may have gone with the project
+	}
+	err = askIn(dir, api.OpClean, clean, &cleaned)
+	for _, project := range cleaned.Removed {
+		say("removed the private home of " + projectName(project))
+	}
+	return cleaned, err
+}
+
+func listFiles(project string, paths []string) {
+	say("sessions of " + projectName(project) + " have made files that exist only in its private home:")
+	for _, path := range paths[:min(len(paths), maxListedFiles)] {
+		say("  " + printable.Text(tilde(path)))
+	}
+	if len(paths) > maxListedFiles {
+		say(fmt.Sprintf("and %d more", len(paths)-maxListedFiles))
+	}
+}
+
+func projectName(project string) string {
+	return printable.Text(cmp.Or(tilde(project), "an unknown project"))
+}

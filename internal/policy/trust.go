@@ -1,0 +1,41 @@
+package policy
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"opencode-pty-supervisor/internal/api"
+)
+
+// commonSettings are given to sessions by opty's own clients, and tell no secret.
+var commonSettings = []string{"TERM=xterm-256color", "AGENT=1", "OPENCODE=1", "OPENCODE_TERMINAL=1"}
+
+// Trust sums up what the user gave a session that has the environment env: its variables,
+// its trees, and what is lifted or hidden in them. Only sessions with the same sum may
+// inspect each other. Toolchains do not count, since any session's PATH can select them.
+func (p *Policy) Trust(launch *api.Launch, env []string) string {
+	var given []string
+	for _, variable := range slices.Concat(p.env.extra, launch.Env) {
+		name, _, _ := strings.Cut(variable, "=")
+		for _, set := range filterEnv(env, []string{name}) {
+			if !slices.Contains(commonSettings, set) {
+				given = append(given, "env "+set)
+			}
+		}
+	}
+	for _, tree := range p.trees {
+		given = append(given, fmt.Sprint("tree ", tree.Kind, " ", tree.Path))
+	}
+	for _, pattern := range p.hidden {
+		given = append(given, "hide "+pattern.value)
+	}
+	for _, pattern := range p.unprotected {
+		given = append(given, "unprotect "+pattern)
+	}
+	given = append(given, fmt.Sprint(p.gitReadOnly, p.nested))
+	slices.Sort(given)
+	sum := sha256.Sum256([]byte(strings.Join(slices.Compact(given), "\x00")))
+	return string(sum[:])
+}
