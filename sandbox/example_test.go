@@ -1,3 +1,7 @@
+//go:build !race
+
+// A program that is built with the race detector cannot be its own launcher.
+
 package sandbox_test
 
 import (
