@@ -1,19 +1,11 @@
 package policy
 
 import (
-	"cmp"
-	"fmt"
 	"path/filepath"
 	"strings"
 
 	"opencode-pty-supervisor/internal/policy/gitconfig"
 	"opencode-pty-supervisor/sandbox"
-)
-
-// Bounds on the search for submodules, whose directories sessions can make.
-const (
-	maxModuleDirs  = 250_000
-	maxModuleDepth = 8
 )
 
 // outsideGitDir returns the directory that the project's .git link needs beyond
@@ -175,7 +167,7 @@ func (b *builder) protectGitDir(dir string) error {
 	b.protectRepoFiles(dir)
 	b.freeze(dir+"/config", "git runs programs that it names")
 	b.freeze(dir+"/hooks", "git runs these hooks")
-	if err := b.protectModules(dir+"/modules", 0, false); err != nil {
+	if err := b.protectModules(dir+"/modules", dir); err != nil {
 		return err
 	}
 	for _, entry := range b.probe.list(dir + "/worktrees") {
@@ -191,7 +183,7 @@ func (b *builder) protectGitDir(dir string) error {
 		}
 		b.protectRepoFiles(gitDir)
 		b.freeze(gitDir+"/gitdir", "it ties a worktree to this repository")
-		if err := b.protectModules(gitDir+"/modules", 0, false); err != nil {
+		if err := b.protectModules(gitDir+"/modules", dir); err != nil {
 			return err
 		}
 		if err := b.protectRoot(tree); err != nil {
@@ -204,32 +196,4 @@ func (b *builder) protectGitDir(dir string) error {
 func (b *builder) protectRepoFiles(gitDir string) {
 	b.freeze(gitDir+"/config.worktree", "git runs programs that it names")
 	b.freeze(gitDir+"/commondir", "it tells git where its config and hooks are")
-}
-
-// protectModules descends, because a submodule's name may hold slashes. It does
-// so into what looks like a git directory too, which a session can fake.
-func (b *builder) protectModules(dir string, depth int, inRepo bool) error {
-	list := b.probe.list
-	if inRepo { // where something changes with every commit
-		list = b.probe.peek
-	}
-	for _, entry := range list(dir) {
-		sub := dir + "/" + entry.Name()
-		if !entry.IsDir() || depth > maxModuleDepth || filepath.Base(dir) == "objects" && len(entry.Name()) == 2 || !b.firstVisit(sub+"/") {
-			continue
-		}
-		if b.moduleDirs++; b.moduleDirs > maxModuleDirs {
-			return fmt.Errorf("%q holds more than %d directories, too many to protect the submodules among them; remove those that git did not make", dir, maxModuleDirs)
-		}
-		isRepo := (!inRepo || exists(sub+"/config")) && b.probe.lstat(sub+"/config").isFile()
-		if isRepo {
-			if err := cmp.Or(b.protectGitDir(sub), b.protectRoot(b.workTreeOf(sub))); err != nil {
-				return err
-			}
-		}
-		if err := b.protectModules(sub, depth+1, inRepo || isRepo); err != nil {
-			return err
-		}
-	}
-	return nil
 }

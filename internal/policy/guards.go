@@ -75,7 +75,7 @@ func (p *Policy) GuardsFor(path string) (guards []sandbox.Guard) {
 
 func (p *Policy) isUnprotected(path string) bool {
 	return slices.ContainsFunc(p.unprotected, func(pattern string) bool {
-		for dir, pattern := path, p.inProject(pattern); dir != "/"; dir = parentOf(dir) {
+		for dir, pattern := filepath.Clean(path), p.inProject(pattern); dir != "/"; dir = parentOf(dir) {
 			if ok, _ := filepath.Match(pattern, dir); ok {
 				return true
 			}

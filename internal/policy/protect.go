@@ -149,7 +149,7 @@ func (b *builder) protectSettings(dir string) {
 		b.freeze(dir+"/"+entry.path, entry.reader+" runs what it names")
 	}
 	for _, entry := range watchedPaths {
-		b.watch(dir+"/"+entry.path, entry.reader+" runs what it names")
+		b.watch(dir+"/"+entry.path, b.probe.follow(dir+"/"+entry.path), entry.reader+" runs what it names")
 	}
 }
 
@@ -157,9 +157,9 @@ func (b *builder) protectSettings(dir string) {
 func (b *builder) freeze(path, reason string) {
 	r := b.probe.follow(path)
 	switch {
-	case b.isUnprotected(filepath.Clean(path)) || b.isUnprotected(r.real):
+	case b.isUnprotected(path) || b.isUnprotected(r.real):
 	case !r.node.exists():
-		b.watch(path, reason)
+		b.watch(path, r, reason)
 	default:
 		b.pinRoute(r)
 		if b.writable(r.real) && r.real != b.Project && b.guard(sandbox.GuardFreeze, r.real) {

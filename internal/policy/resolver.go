@@ -17,8 +17,10 @@ import (
 
 const (
 	maxRemembered = 128
-	recheckSystem = time.Second
-	rescanSystem  = time.Minute // a change of mode alone shows in no directory
+	// maxRememberedPaths keeps the policies of large projects to about 100 MB together.
+	maxRememberedPaths = 150_000
+	recheckSystem      = time.Second
+	rescanSystem       = time.Minute // a change of mode alone shows in no directory
 )
 
 // A Request is all that a policy depends on, besides files.
@@ -85,7 +87,11 @@ func (r *Resolver) Resolve(request Request) (*Policy, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(r.remembered) >= maxRemembered {
+	paths := 0
+	for _, other := range r.remembered {
+		paths += len(other.probe.seen)
+	}
+	if len(r.remembered) >= maxRemembered || paths > maxRememberedPaths {
 		clear(r.remembered)
 	}
 	r.remembered[key] = p

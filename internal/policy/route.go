@@ -42,7 +42,9 @@ func (p *probe) follow(path string) route {
 	} else {
 		r = p.walk(route{real: "/", node: p.lstat("/")}, path)
 	}
-	p.routes[path] = r
+	if r.node.isDir() {
+		p.routes[path] = r
+	}
 	return r
 }
 

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"path/filepath"
 )
 
 // A tripwire is a path that sessions can make or change, and that the user must
@@ -15,17 +14,17 @@ type tripwire struct {
 	missingFrom string
 }
 
-func (b *builder) watch(path, reason string) {
-	t := tripwire{path: path, reason: reason, was: b.probe.follow(path)}
+func (b *builder) watch(path string, r route, reason string) {
+	t := tripwire{path: path, reason: reason, was: r}
 	linked := b.plantedLink(t.was) != ""
-	if !linked && !b.writable(t.was.real) || b.isUnprotected(filepath.Clean(path)) || !b.firstVisit("watch "+path) {
+	if !linked && !b.writable(t.was.real) || b.isUnprotected(path) || !b.firstVisit("watch "+path) {
 		return
 	}
 	if b.probe.dependOnContent(t.was.real).exists() {
 		b.note("watched", b.Display(path), reason)
 	} else if !linked {
 		for t.missingFrom = t.was.real; !b.probe.lstat(t.missingFrom).exists(); {
-			t.missingFrom = filepath.Dir(t.missingFrom)
+			t.missingFrom = parentOf(t.missingFrom)
 		}
 	}
 	b.tripwires = append(b.tripwires, t)

@@ -32,10 +32,10 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// sharedRuntime builds the launcher program if the test binary cannot serve. With cgo,
-// which the race detector needs, Go cannot drop the capabilities of all its threads.
+// sharedRuntime builds the launcher program if the test binary cannot serve. A launcher
+// runs without the Go runtime, which code built for the race detector cannot.
 var sharedRuntime = sync.OnceValues(func() (*sandbox.Runtime, error) {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "0"}) {
+	if info, ok := debug.ReadBuildInfo(); ok && !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		return sandbox.NewRuntime("/proc/self/exe")
 	}
 	dir, err := os.MkdirTemp("", "opty-launcher-")

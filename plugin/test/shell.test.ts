@@ -27,6 +27,20 @@ everywhere("the built-in shell works as before, inside the PTYs' workspace", asy
   assert.ok((await world.sessions()).every(({ status }) => status !== "running"))
 })
 
+everywhere("the shell and the PTYs find and end each other's processes", async ({ world, load }) => {
+  const host = await load()
+  await host.spawn(script("echo $$ >/tmp/pid.new; mv /tmp/pid.new /tmp/pid; exec sleep 1000"))
+  const inspect = "readlink /proc/$p/cwd && grep -q HOME /proc/$p/environ"
+  const fromShell = await host.shell(`until p=$(cat /tmp/pid); do :; done 2>/dev/null; ${inspect} && kill $p`)
+  assert.deepEqual(fromShell, { stdout: `${world.project}\n`, stderr: "", status: 0 })
+
+  host.output.waiting.length = 0
+  const waiting = host.shell("echo $$ >/tmp/pid; echo ready; exec sleep 1000")
+  await host.output.take()
+  await host.finish(script(`p=$(cat /tmp/pid); ${inspect} && kill -USR1 $p || kill $p`))
+  assert.equal((await waiting).status, 138)
+})
+
 everywhere("it reads the host's scratch files, saved output and skills, and no more", async ({ world, load }) => {
   const skills = ["~/.config/opencode/skills/a/SKILL.md", "~/.claude/skills/b/SKILL.md"]
   for (const name of skills) world.write(name, "skill\n")
