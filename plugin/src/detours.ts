@@ -10,7 +10,7 @@ const CodeCheck = object({ code: unknown() }).strict().nullish()
 const ScheduleWithoutShell = object({ if: CodeCheck, until: CodeCheck })
 
 export async function closeDetours(context: Context, link: Link): Promise<void> {
-  // The directory that a session moves to becomes its writable project, and the host loads code from it. So the
+  // The directory that a session moves to becomes its writable project, and the agent loads code from it. So the
   // user chooses it, although v2 allows every action that no rule names.
   await context.permission.hook("evaluate", (evaluation) => {
     if (evaluation.action === MOVE && evaluation.effect === "allow") evaluation.effect = "ask"

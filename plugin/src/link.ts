@@ -2,13 +2,13 @@ import type { ZodType } from "zod"
 import { Directory } from "./directory.ts"
 import { messageOf, type Report } from "./errors.ts"
 import { readablePaths } from "./paths.ts"
-import { ExitNotice, Hosted } from "./protocol.ts"
+import { ExitNotice, Registered } from "./protocol.ts"
 import { Relay } from "./relay.ts"
 import { Absent, socketPath, startSupervisor } from "./socket.ts"
 
-/** What differs between the hosts. */
-export interface Host {
-  /** Where the host was started. */
+/** What differs between the agents. */
+export interface Agent {
+  /** Where the agent was started. */
   readonly directory: string
   /** Where it saves long tool output, within its data directory. */
   readonly outputs: readonly string[]
@@ -16,26 +16,26 @@ export interface Host {
   readonly report: Report
 }
 
-/** While its relay is open, the supervisor keeps the host's PTYs and the stand-ins. */
-export interface Registration extends Hosted {
+/** While its relay is open, the supervisor keeps the agent's PTYs and the placeholders. */
+export interface Registration extends Registered {
   readonly socket: string
   readonly relay: Relay
 }
 
-/** Keeps a host registered with the supervisor, across restarts of that. */
+/** Keeps an agent registered with the supervisor, across restarts of that. */
 export class Link {
-  readonly host: Host
+  readonly agent: Agent
   #registration: Promise<Registration> | undefined
   #closed = false
 
-  constructor(host: Host) {
-    this.host = host
+  constructor(agent: Agent) {
+    this.agent = agent
   }
 
-  /** Registers ahead of the first use, so that the stand-ins exist. A failure is reported, and retried on use. */
+  /** Registers ahead of the first use, so that the placeholders exist. A failure is reported, and retried on use. */
   async open(): Promise<void> {
     await this.live().catch((error) =>
-      this.host.report(`${messageOf(error)}. Commands are refused until that is fixed.`),
+      this.agent.report(`${messageOf(error)}. Commands are refused until that is fixed.`),
     )
   }
 
@@ -53,9 +53,12 @@ export class Link {
     return this.#registration?.catch(() => undefined)
   }
 
-  /** Opens a connection for one request of the registered host. */
-  async connect(directory?: Directory): Promise<{ host: string; relay: Relay }> {
-    const attempt = async ({ host, socket }: Registration) => ({ host, relay: await Relay.open(socket, directory?.fd) })
+  /** Opens a connection for one request of the registered agent. */
+  async connect(directory?: Directory): Promise<{ token: string; relay: Relay }> {
+    const attempt = async ({ host, socket }: Registration) => ({
+      token: host,
+      relay: await Relay.open(socket, directory?.fd),
+    })
     const registration = await this.live()
     try {
       return await attempt(registration)
@@ -73,20 +76,22 @@ export class Link {
 
   async #register(): Promise<Registration> {
     const socket = socketPath()
-    // No project is named: the hosts take theirs from git's config, which a session may have written.
-    const params = { environ: environ(), ro: readablePaths(this.host.outputs), standIns: true }
-    const { reply, relay } = await requestAbout(socket, this.host.directory, "host", params, Hosted)
+    // No project is named: the agents take theirs from git's config, which a session may have written.
+    const params = { environ: environ(), ro: readablePaths(this.agent.outputs), standIns: true }
+    const { reply, relay } = await requestAbout(socket, this.agent.directory, "host", params, Registered)
     void relay.ended.then(() => {
       this.#registration = undefined
     })
-    this.#deliverNotices(relay).catch((error) => this.host.report(messageOf(error)))
-    for (const notice of reply.notices) this.host.report(`opty: ${notice}`)
+    this.#deliverNotices(relay).catch((error) => this.agent.report(messageOf(error)))
+    for (const notice of reply.notices) this.agent.report(`opty: ${notice}`)
     return { ...reply, socket, relay }
   }
 
   async #deliverNotices(relay: Relay): Promise<void> {
     for (let notice = await relay.next(ExitNotice); notice; notice = await relay.next(ExitNotice)) {
-      this.host.notify(notice).catch((error) => this.host.report(`opty: an exit notice was lost: ${messageOf(error)}`))
+      this.agent
+        .notify(notice)
+        .catch((error) => this.agent.report(`opty: an exit notice was lost: ${messageOf(error)}`))
     }
   }
 }

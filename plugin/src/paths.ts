@@ -17,8 +17,8 @@ export function shimDirectory(): string {
 }
 
 /**
- * Returns what the host tells the model to look at, which sessions get read-only. `outputs` are named within the
- * host's data directory, which as a whole must stay out of sight: it holds the credentials.
+ * Returns what the agent tells the model to look at, which sessions get read-only. `outputs` are named within the
+ * agent's data directory, which as a whole must stay out of sight: it holds the credentials.
  */
 export function readablePaths(outputs: readonly string[]): string[] {
   const data = join(xdg("XDG_DATA_HOME", ".local/share"), "opencode")
@@ -37,7 +37,7 @@ function makeOwnDirectory(path: string): boolean {
   }
 }
 
-// Not the host's own list of skills: a project's files add to that, and they must not widen the policy.
+// Not the agent's own list of skills: a project's files add to that, and they must not widen the policy.
 function skillDirectories(): string[] {
   const { OPENCODE_CONFIG_DIR } = process.env
   const configs = [join(xdg("XDG_CONFIG_HOME", ".config"), "opencode"), join(homedir(), ".opencode")]

@@ -1,14 +1,14 @@
 // The supervisor's replies, as internal/api defines them.
 import { array, boolean, object, type output, string } from "zod"
 
-export const Hosted = object({
-  host: string(),
+export const Registered = object({
+  host: string(), // the agent token
   project: string(),
   notices: array(string()).default([]),
   opencodeShell: boolean(),
   mainProcessOnly: boolean().default(false),
 })
-export type Hosted = output<typeof Hosted>
+export type Registered = output<typeof Registered>
 
 export const Policy = object({ opencodeShell: boolean() })
 

@@ -19,7 +19,7 @@ export class Relay {
     const helper = program("helper")
     const socket = await connect(socketPath)
     try {
-      // Detached, so that a signal to the host's process group cannot end it ahead of the host.
+      // Detached, so that a signal to the agent's process group cannot end it ahead of the agent.
       const stdio = ["pipe", "pipe", "pipe", socket, directory ?? "ignore"] as const
       return new Relay(spawn(helper, ["--relay"], { cwd: "/", env: {}, detached: true, stdio: [...stdio] }))
     } finally {

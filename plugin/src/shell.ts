@@ -1,4 +1,4 @@
-// Routes the host's built-in shell through `opty run`.
+// Routes the agent's built-in shell through `opty run`.
 import { randomUUID } from "node:crypto"
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
@@ -9,7 +9,7 @@ import { Policy } from "./protocol.ts"
 import { socketPath } from "./socket.ts"
 
 // By these, programs know that an agent runs them.
-const HOST_MARKERS = ["AGENT", "OPENCODE", "OPENCODE_TERMINAL"]
+const AGENT_MARKERS = ["AGENT", "OPENCODE", "OPENCODE_TERMINAL"]
 
 /** Says whether the user wants the shell in the sandbox. Only a supervisor's word counts as no. */
 export async function isRouted(link: Link): Promise<boolean> {
@@ -27,9 +27,9 @@ async function settingElsewhere(): Promise<boolean> {
   return reply.opencodeShell
 }
 
-/** Returns the variables that aim the shim at the host's workspace. Throws if the command could not be sandboxed. */
+/** Returns the variables that aim the shim at the agent's workspace. Throws if the command could not be sandboxed. */
 export async function shimVariables(link: Link): Promise<Record<string, string>> {
-  const { host, project, socket, mainProcessOnly } = await link.live()
+  const { host: token, project, socket, mainProcessOnly } = await link.live()
   if (mainProcessOnly) {
     throw new Error(
       "opty: the supervisor serves only OpenCode's main process, so the shell tool cannot be sandboxed. Use pty_spawn; " +
@@ -38,17 +38,17 @@ export async function shimVariables(link: Link): Promise<Record<string, string>>
   }
   program("opty")
   const flags = [
-    // With the token, the command cannot begin or go on once the stand-ins are gone.
-    ...["--host", host, "--no-tty", "--project", project, "--workdir", "."],
-    ...readablePaths(link.host.outputs).flatMap((path) => ["--ro", path]),
-    ...HOST_MARKERS.flatMap((name) => ["--env", name]),
+    // With the token, the command cannot begin or go on once the placeholders are gone.
+    ...["--host", token, "--no-tty", "--project", project, "--workdir", "."],
+    ...readablePaths(link.agent.outputs).flatMap((path) => ["--ro", path]),
+    ...AGENT_MARKERS.flatMap((name) => ["--env", name]),
   ]
   return { OPTY_SOCKET: socket, OPTY_RUN_FLAGS: flags.map(quote).join(" ") }
 }
 
 /**
  * Writes a script that runs `shell` in the sandbox, and returns its path. That ends with the shell's own path, since
- * the hosts choose their arguments, their parser and what they tell the model by a shell's name.
+ * the agents choose their arguments, their parser and what they tell the model by a shell's name.
  */
 export function installShim(shell: string): string {
   const real = shell.startsWith(`${shimDirectory()}/`) ? shell.slice(shimDirectory().length) : shell

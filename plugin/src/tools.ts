@@ -7,7 +7,7 @@ import type { Relay } from "./relay.ts"
 
 const DELETED = "Session has been deleted"
 
-/** Asks the host's permission system, and rejects unless every resource is allowed. */
+/** Asks the agent's permission system, and rejects unless every resource is allowed. */
 export type Permit = (kind: "shell" | "external_directory", resources: string[]) => Promise<void>
 
 export interface Call {
@@ -19,7 +19,7 @@ export interface Call {
   readonly permit: Permit
 }
 
-/** Relays tool calls. What they do and say is the supervisor's business; permissions are the host's. */
+/** Relays tool calls. What they do and say is the supervisor's business; permissions are the agent's. */
 export class Tools {
   readonly #link: Link
   readonly #underWay = new Map<AbortController, string>()
@@ -36,7 +36,7 @@ export class Tools {
       if (spawning) throw new Error(DELETED)
       await this.#deleted.get(call.owner)
     }
-    const workdir = spawning ? new Directory(workdirOf(call.args, this.#link.host.directory)) : undefined
+    const workdir = spawning ? new Directory(workdirOf(call.args, this.#link.agent.directory)) : undefined
     const deletion = new AbortController()
     this.#underWay.set(deletion, call.owner)
     try {
@@ -60,25 +60,25 @@ export class Tools {
   async #endPTYs(owner: string): Promise<void> {
     if (!(await this.#link.current())) return
     try {
-      const { host, relay } = await this.#link.connect()
-      await relay.request("forget", { host, owner }, Done).finally(() => relay.close())
+      const { token, relay } = await this.#link.connect()
+      await relay.request("forget", { host: token, owner }, Done).finally(() => relay.close())
     } catch (error) {
-      this.#link.host.report(`${messageOf(error)}. The deleted session's PTYs may still be running; see \`opty ls\`.`)
+      this.#link.agent.report(`${messageOf(error)}. The deleted session's PTYs may still be running; see \`opty ls\`.`)
     }
   }
 
   async #relay(call: Call, workdir: Directory | undefined): Promise<Result> {
     const { name, args, owner, signal } = call
-    const { host, relay } = await this.#link.connect(workdir)
+    const { token, relay } = await this.#link.connect(workdir)
     const step = <T>(start: () => Promise<T>) => unlessAborted(signal, start)
     try {
-      const params = { host, owner, name, args, ask: true }
+      const params = { host: token, owner, name, args, ask: true }
       if (name !== "pty_spawn" && name !== "pty_write") {
         return (await step(() => relay.request("tool", params, Answered))).result
       }
       const { ask } = await step(() => relay.request("tool", params, Asked))
       for (const [kind, resources] of questions(ask)) {
-        // A host never settles the question of a deleted session.
+        // An agent never settles the question of a deleted session.
         await step(() => Promise.race([call.permit(kind, resources), failureOf(relay)]))
       }
       workdir?.recheck()

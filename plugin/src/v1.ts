@@ -81,7 +81,7 @@ function shellHooks(link: Link): Pick<Hooks, "config" | "shell.env"> {
         config.shell = shim
         isShimInPlace = () => config.shell === shim && existsSync(shim)
       } catch (error) {
-        link.host.report(`${messageOf(error)}. The shell tool is refused until OpenCode restarts.`)
+        link.agent.report(`${messageOf(error)}. The shell tool is refused until OpenCode restarts.`)
       }
     },
     "shell.env": async ({ sessionID }, { env }) => {

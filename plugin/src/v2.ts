@@ -51,7 +51,7 @@ export async function setup(context: Context): Promise<(() => Promise<void>) | u
   })
   await closeDetours(context, link)
   followDeletions(context, tools, unloading.signal).catch((error) => {
-    if (!unloading.signal.aborted) link.host.report(`opty: deleted sessions keep their PTYs: ${messageOf(error)}`)
+    if (!unloading.signal.aborted) link.agent.report(`opty: deleted sessions keep their PTYs: ${messageOf(error)}`)
   })
   await link.open()
 

@@ -4,16 +4,16 @@ import { fileURLToPath } from "node:url"
 import { array, number, object, string } from "zod"
 import { connectPeer } from "./peer.ts"
 import { Queue } from "./queue.ts"
-import { HOSTS, idIn, PATIENCE, type Version, World } from "./world.ts"
+import { idIn, OPENCODE, PATIENCE, type Version, World } from "./world.ts"
 
 const DRIVER = fileURLToPath(new URL("driver.js", import.meta.url))
 const RUNTIMES: { name: string; version: Version; program: string }[] = [
   { name: "v2 on Node", version: "v2", program: process.execPath },
-  { name: "v2 on its own Bun", version: "v2", program: HOSTS.v2 },
-  { name: "v1 on its own Bun", version: "v1", program: HOSTS.v1 },
+  { name: "v2 on its own Bun", version: "v2", program: OPENCODE.v2 },
+  { name: "v1 on its own Bun", version: "v1", program: OPENCODE.v1 },
 ]
 
-/** A permission call, in either host's terms. */
+/** A permission call, in either agent's terms. */
 export interface Question {
   readonly raw: unknown
   readonly action: string
@@ -90,7 +90,7 @@ export class Driven {
 interface Fixture {
   readonly world: World
   readonly version: Version
-  /** Starts a host, and waits until it has loaded the plugin. */
+  /** Starts an agent, and waits until it has loaded the plugin. */
   load(directory?: string): Promise<Driven>
 }
 
@@ -101,9 +101,9 @@ export function everywhere(title: string, body: (fixture: Fixture) => Promise<vo
       void it(name, { ...PATIENCE, ...options }, async (t: TestContext) => {
         const world = await World.create(t)
         const load = async (directory = world.project) => {
-          const host = new Driven(world, program, version, directory)
-          await host.send("tools")
-          return host
+          const agent = new Driven(world, program, version, directory)
+          await agent.send("tools")
+          return agent
         }
         await body({ world, version, load })
       })

@@ -1,5 +1,5 @@
-// A host that does what its test says: it loads the installed plugin through v1's or v2's interface, in the runtime
-// under test. The real hosts cannot be made to stop at a chosen moment.
+// An agent that does what its test says: it loads the installed plugin through v1's or v2's interface, in the runtime
+// under test. The real agents cannot be made to stop at a chosen moment.
 import { spawn } from "node:child_process"
 import { once } from "node:events"
 import { object, string, unknown } from "zod"

@@ -45,10 +45,10 @@ export class Model {
 
   /** The request that is waiting for an answer. */
   get request(): Request {
-    return this.#turn?.request ?? assert.fail("the host has asked nothing")
+    return this.#turn?.request ?? assert.fail("the agent has asked nothing")
   }
 
-  /** Waits for the host's next request, and returns what it adds to the conversation. */
+  /** Waits for the agent's next request, and returns what it adds to the conversation. */
   async hear(): Promise<string> {
     this.#turn = await this.#turns.take()
     const { messages } = this.request
@@ -80,7 +80,7 @@ export class Model {
   }
 
   #answer(delta: object, reason: string): void {
-    respond(this.#turn?.response ?? assert.fail("the host has asked nothing"), delta, reason)
+    respond(this.#turn?.response ?? assert.fail("the agent has asked nothing"), delta, reason)
     this.#turn = undefined
   }
 }

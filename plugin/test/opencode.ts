@@ -1,11 +1,11 @@
-// Runs the real hosts, headless and offline.
+// Runs the real agents, headless and offline.
 import assert from "node:assert/strict"
 import type { ChildProcess } from "node:child_process"
 import { mkdirSync } from "node:fs"
 import { createInterface } from "node:readline"
 import { object, string } from "zod"
 import type { Model } from "./model.ts"
-import { HOSTS, type Version, type World } from "./world.ts"
+import { OPENCODE, type Version, type World } from "./world.ts"
 
 const PASSWORD = "test"
 const SWITCHED_OFF = [
@@ -74,13 +74,13 @@ export class Server {
   readonly #url: Promise<string>
 
   constructor(world: World, version: Version) {
-    const child = world.spawn([HOSTS[version], "serve", "--hostname", "127.0.0.1", "--port", "0"])
+    const child = world.spawn([OPENCODE[version], "serve", "--hostname", "127.0.0.1", "--port", "0"])
     child.stderr.pipe(process.stderr, { end: false })
     this.process = child
     this.#world = world
     this.#version = version
     this.#url = new Promise((found, failed) => {
-      child.on("exit", () => failed(new Error("the host ended before it listened")))
+      child.on("exit", () => failed(new Error("the agent ended before it listened")))
       createInterface({ input: child.stdout }).on("line", (line) => {
         const url = /http:\/\/127\.0\.0\.1:\d+/.exec(line)
         if (url) found(url[0])
@@ -117,14 +117,14 @@ export class Server {
     await this.#request("DELETE", `/session/${session}`)
   }
 
-  /** Opens one of the host's own terminals, and returns the program that it runs. */
+  /** Opens one of the agent's own terminals, and returns the program that it runs. */
   async terminal(): Promise<string> {
     const Terminal = object({ command: string() })
     const reply = await (await this.#request("POST", "/pty", {})).json()
     return this.#version === "v1" ? Terminal.parse(reply).command : object({ data: Terminal }).parse(reply).data.command
   }
 
-  /** Subscribes to the host's events. `seen` resolves at the first that matches. */
+  /** Subscribes to the agent's events. `seen` resolves at the first that matches. */
   async expect(pattern: RegExp): Promise<{ seen: Promise<void> }> {
     const { body } = await this.#request("GET", "/event")
     const follow = async () => {

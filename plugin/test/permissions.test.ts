@@ -7,9 +7,9 @@ function denying(rule: RegExp) {
   return ({ resources }: Question) => assert.ok(!resources.some((resource) => rule.test(resource)), "denied by a rule")
 }
 
-everywhere("the host is asked in its own terms, and a denial blocks", async ({ world, load, version }) => {
-  const host = await load()
-  const id = await host.spawn({ command: "/bin/cat", args: ["-u"] })
+everywhere("the agent is asked in its own terms, and a denial blocks", async ({ world, load, version }) => {
+  const agent = await load()
+  const id = await agent.spawn({ command: "/bin/cat", args: ["-u"] })
   const resources = ["/bin/cat -u", "cat -u"]
   const source = { type: "tool", messageID: "msg_1", id: "call_1" }
   const expected = {
@@ -17,25 +17,25 @@ everywhere("the host is asked in its own terms, and a denial blocks", async ({ w
     v2: { sessionID: "ses_a", agent: "plan", action: "shell", resources, source },
   }
   assert.deepEqual(
-    host.asked.map(({ raw }) => raw),
+    agent.asked.map(({ raw }) => raw),
     [expected[version]],
   )
 
-  host.decide = denying(/^touch |secret/)
+  agent.decide = denying(/^touch |secret/)
   const spellings = [
     { command: "touch", args: ["x"] },
     { command: "/usr/bin/touch", args: ["x"] },
     script("echo hi; 'touch' x"),
     script("echo $(touch x) | cat"),
   ]
-  for (const args of spellings) await assert.rejects(host.spawn(args), /denied by a rule/)
+  for (const args of spellings) await assert.rejects(agent.spawn(args), /denied by a rule/)
   assert.equal(world.has("x"), false)
   assert.equal((await world.sessions()).length, 1)
 
-  await assert.rejects(host.call("pty_write", { id, data: "s\\x65cret\\n" }), /denied by a rule/)
-  assert.deepEqual(host.asked.at(-1)?.resources, ["<stdin> secret\n"])
-  await host.call("pty_write", { id, data: "plain\\n" })
-  assert.doesNotMatch(await host.call("pty_read", { id, waitFor: "plain" }), /secret/)
+  await assert.rejects(agent.call("pty_write", { id, data: "s\\x65cret\\n" }), /denied by a rule/)
+  assert.deepEqual(agent.asked.at(-1)?.resources, ["<stdin> secret\n"])
+  await agent.call("pty_write", { id, data: "plain\\n" })
+  assert.doesNotMatch(await agent.call("pty_read", { id, waitFor: "plain" }), /secret/)
 })
 
 everywhere("a workdir outside the project must be visible and permitted", async ({ world, load }) => {
@@ -43,29 +43,29 @@ everywhere("a workdir outside the project must be visible and permitted", async 
   for (const name of ["~/data/a", "~/private/a", "sub/a"]) world.write(name, "")
   symlinkSync(world.path("~/data"), world.path("to-data"))
   symlinkSync(world.path("~/private"), world.path("to-private"))
-  const host = await load()
+  const agent = await load()
 
-  assert.match(await host.finish({ command: "pwd", workdir: "sub" }), /an app\/sub$/m)
-  assert.match(await host.finish(script("pwd; touch b", { workdir: "to-data" })), /home\/data\n.*Read-only/)
+  assert.match(await agent.finish({ command: "pwd", workdir: "sub" }), /an app\/sub$/m)
+  assert.match(await agent.finish(script("pwd; touch b", { workdir: "to-data" })), /home\/data\n.*Read-only/)
   assert.deepEqual(
-    host.asked.map(({ action }) => action),
+    agent.asked.map(({ action }) => action),
     ["shell", "external_directory", "shell"],
   )
-  assert.deepEqual(host.asked[1]?.resources, [`${world.home}/data/*`])
+  assert.deepEqual(agent.asked[1]?.resources, [`${world.home}/data/*`])
 
-  await assert.rejects(host.spawn({ command: "pwd", workdir: "to-private" }), /ro = \[.*private"\]/)
-  await assert.rejects(host.spawn({ command: "pwd", workdir: "missing" }), /missing.*ENOENT/)
-  await assert.rejects(host.spawn({ command: "pwd", workdir: "sub/a" }), /ENOTDIR/)
-  assert.equal(host.asked.length, 3)
+  await assert.rejects(agent.spawn({ command: "pwd", workdir: "to-private" }), /ro = \[.*private"\]/)
+  await assert.rejects(agent.spawn({ command: "pwd", workdir: "missing" }), /missing.*ENOENT/)
+  await assert.rejects(agent.spawn({ command: "pwd", workdir: "sub/a" }), /ENOTDIR/)
+  assert.equal(agent.asked.length, 3)
 
-  host.decide = denying(/\/data\/\*$/)
-  await assert.rejects(host.spawn({ command: "pwd", workdir: world.path("~/data") }), /denied by a rule/)
+  agent.decide = denying(/\/data\/\*$/)
+  await assert.rejects(agent.spawn({ command: "pwd", workdir: world.path("~/data") }), /denied by a rule/)
 })
 
 everywhere("a workdir that changes during the permission wait is refused", async ({ world, load }) => {
   for (const name of ["a", "b"]) mkdirSync(world.path(name))
   symlinkSync("a", world.path("link"))
-  const host = await load()
+  const agent = await load()
   const changes = {
     link: () => {
       rmSync(world.path("link"))
@@ -81,30 +81,30 @@ everywhere("a workdir that changes during the permission wait is refused", async
     },
   }
   for (const [workdir, change] of Object.entries(changes)) {
-    host.decide = change
-    await assert.rejects(host.spawn({ command: "true", workdir }), /changed while waiting/)
+    agent.decide = change
+    await assert.rejects(agent.spawn({ command: "true", workdir }), /changed while waiting/)
   }
   assert.deepEqual(await world.sessions(), [])
 })
 
 everywhere("slots are reserved before any wait, and given back", async ({ load }) => {
-  const host = await load()
-  const five = () => Array.from({ length: 5 }, () => host.spawn({ command: "cat" }))
+  const agent = await load()
+  const five = () => Array.from({ length: 5 }, () => agent.spawn({ command: "cat" }))
 
-  host.decide = denying(/cat/)
+  agent.decide = denying(/cat/)
   await Promise.all(five().map((spawn) => assert.rejects(spawn, /denied by a rule/)))
 
-  const prompts = host.pause()
+  const prompts = agent.pause()
   const cancelled = five().map((spawn) => assert.rejects(spawn, /cancelled/))
   const tooLate = await Promise.all(cancelled.map(() => prompts.take()))
-  await host.send("cancel")
+  await agent.send("cancel")
   await Promise.all(cancelled)
   for (const allow of tooLate) allow()
 
   const spawns = five()
   const open = await Promise.all(spawns.map(() => prompts.take()))
-  await assert.rejects(host.spawn({ command: "cat" }), /PTY session limit reached/)
+  await assert.rejects(agent.spawn({ command: "cat" }), /PTY session limit reached/)
   for (const allow of open) allow()
   assert.equal(new Set(await Promise.all(spawns)).size, 5)
-  assert.equal((await host.call("pty_list")).match(/status="running"/g)?.length, 5)
+  assert.equal((await agent.call("pty_list")).match(/status="running"/g)?.length, 5)
 })

@@ -4,7 +4,7 @@ import { copyFileSync, mkdirSync, rmSync, symlinkSync } from "node:fs"
 import { basename } from "node:path"
 import { it } from "node:test"
 import { type Driven, everywhere } from "./driven.ts"
-import { BIN, STAND_INS, script, type World } from "./world.ts"
+import { BIN, PLACEHOLDERS, script, type World } from "./world.ts"
 
 const RELEASES = (process.env.OPTY_TEST_RELEASES ?? "").split("\n").filter(Boolean)
 const CLIENTS = ["opty", "opencode-pty-client"]
@@ -45,31 +45,31 @@ async function install(world: World, release: string): Promise<string> {
   return bin
 }
 
-async function exercise(world: World, host: Driven): Promise<void> {
+async function exercise(world: World, agent: Driven): Promise<void> {
   world.write("~/canary", "canary")
-  const id = await host.spawn(script('read line; echo "got:$line" | tee /tmp/note'))
-  assert.ok(host.asked.some(({ action }) => action === "shell"))
-  assert.match(await host.call("pty_list"), new RegExp(id))
-  await host.call("pty_write", { id, data: "hello\\n" })
-  assert.match(await host.call("pty_read", { id, waitFor: "got:", waitSeconds: 120 }), /got:hello/)
+  const id = await agent.spawn(script('read line; echo "got:$line" | tee /tmp/note'))
+  assert.ok(agent.asked.some(({ action }) => action === "shell"))
+  assert.match(await agent.call("pty_list"), new RegExp(id))
+  await agent.call("pty_write", { id, data: "hello\\n" })
+  assert.match(await agent.call("pty_read", { id, waitFor: "got:", waitSeconds: 120 }), /got:hello/)
 
-  const notifying = await host.spawn({ command: "cat", notifyOnExit: true })
+  const notifying = await agent.spawn({ command: "cat", notifyOnExit: true })
   await world.opty("send", notifying, "\\x04")
-  assert.match(JSON.stringify(await host.notices.take()), new RegExp(notifying))
+  assert.match(JSON.stringify(await agent.notices.take()), new RegExp(notifying))
 
-  const shell = await host.shell("cat /tmp/note ~/canary; echo planted > opencode.json; exit 3")
+  const shell = await agent.shell("cat /tmp/note ~/canary; echo planted > opencode.json; exit 3")
   assert.deepEqual([shell.stdout, shell.status], ["got:hello\n", 3])
   assert.doesNotMatch(world.read("opencode.json"), /planted/)
 
-  const killed = await host.spawn({ command: "cat" })
-  assert.match(await host.call("pty_kill", { id: killed }), /status="killed"/)
-  const orphaned = await host.spawn({ command: "cat" }, "ses_b")
-  await host.send("delete", "ses_b")
+  const killed = await agent.spawn({ command: "cat" })
+  assert.match(await agent.call("pty_kill", { id: killed }), /status="killed"/)
+  const orphaned = await agent.spawn({ command: "cat" }, "ses_b")
+  await agent.send("delete", "ses_b")
   await world.ended(orphaned)
 
-  host.decide = () => assert.fail("denied")
-  await assert.rejects(host.spawn(script("touch made")), /denied/)
-  await host.send("unload")
-  await world.until(() => !STAND_INS.some((name) => world.has(name)))
+  agent.decide = () => assert.fail("denied")
+  await assert.rejects(agent.spawn(script("touch made")), /denied/)
+  await agent.send("unload")
+  await world.until(() => !PLACEHOLDERS.some((name) => world.has(name)))
   assert.equal(world.has("made"), false)
 }

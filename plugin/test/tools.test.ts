@@ -3,9 +3,9 @@ import { everywhere } from "./driven.ts"
 import { script } from "./world.ts"
 
 everywhere("the five tools drive a terminal that only its owner sees", async ({ load, version }) => {
-  const host = await load()
+  const agent = await load()
   const shell = version === "v2" ? { permission: "shell" } : {}
-  assert.deepEqual(await host.send("tools"), [
+  assert.deepEqual(await agent.send("tools"), [
     { name: "pty_spawn", ...shell },
     { name: "pty_write", ...shell },
     { name: "pty_read" },
@@ -13,27 +13,27 @@ everywhere("the five tools drive a terminal that only its owner sees", async ({ 
     { name: "pty_kill", ...shell },
   ])
 
-  const id = await host.spawn(script("read x; echo got:$x; read y"))
-  await host.call("pty_write", { id, data: "héllo\\n" })
-  assert.match(await host.call("pty_read", { id, waitFor: "got:" }), /got:héllo/)
-  assert.match(await host.call("pty_list"), new RegExp(`id="${id}" status="running"`))
+  const id = await agent.spawn(script("read x; echo got:$x; read y"))
+  await agent.call("pty_write", { id, data: "héllo\\n" })
+  assert.match(await agent.call("pty_read", { id, waitFor: "got:" }), /got:héllo/)
+  assert.match(await agent.call("pty_list"), new RegExp(`id="${id}" status="running"`))
 
-  assert.doesNotMatch(await host.call("pty_list", {}, "ses_b"), new RegExp(id))
-  await assert.rejects(host.call("pty_read", { id }, "ses_b"), /PTY session not found/)
-  await assert.rejects(host.call("pty_write", { id, data: "x" }, "ses_b"), /PTY session not found/)
-  await assert.rejects(host.call("pty_kill", { id }, "ses_b"), /PTY session not found/)
+  assert.doesNotMatch(await agent.call("pty_list", {}, "ses_b"), new RegExp(id))
+  await assert.rejects(agent.call("pty_read", { id }, "ses_b"), /PTY session not found/)
+  await assert.rejects(agent.call("pty_write", { id, data: "x" }, "ses_b"), /PTY session not found/)
+  await assert.rejects(agent.call("pty_kill", { id }, "ses_b"), /PTY session not found/)
 
-  await assert.rejects(host.call("pty_write", { id, data: "é".repeat(40_000) }), /UTF-8 byte limit/)
-  await assert.rejects(host.call("pty_spawn", { command: "true", args: ["x".repeat(20_000)] }), /limit/)
-  await assert.rejects(host.call("pty_spawn", { command: "env", env: { A: "1" } }), /unknown parameter/)
+  await assert.rejects(agent.call("pty_write", { id, data: "é".repeat(40_000) }), /UTF-8 byte limit/)
+  await assert.rejects(agent.call("pty_spawn", { command: "true", args: ["x".repeat(20_000)] }), /limit/)
+  await assert.rejects(agent.call("pty_spawn", { command: "env", env: { A: "1" } }), /unknown parameter/)
 
-  const waiting = assert.rejects(host.call("pty_read", { id, waitExit: true, waitSeconds: 3600 }), /cancelled/)
-  await host.call("pty_list")
-  await host.send("cancel")
+  const waiting = assert.rejects(agent.call("pty_read", { id, waitExit: true, waitSeconds: 3600 }), /cancelled/)
+  await agent.call("pty_list")
+  await agent.send("cancel")
   await waiting
-  assert.match(await host.call("pty_kill", { id }), /status="killed"/)
+  assert.match(await agent.call("pty_kill", { id }), /status="killed"/)
 
-  const long = await host.finish(script("for i in $(seq 400); do printf 'é%.0s' $(seq 300); echo; done"))
+  const long = await agent.finish(script("for i in $(seq 400); do printf 'é%.0s' $(seq 300); echo; done"))
   assert.equal(long.match(/\| é{300}$/gm)?.length, 400)
 })
 
@@ -52,9 +52,9 @@ everywhere("the fixed environment gains only what the policy adds", async ({ wor
 })
 
 everywhere("notifyOnExit sends one escaped notice, even for an instant exit", async ({ load, version }) => {
-  const host = await load()
-  await host.finish({ command: "true" })
-  const id = await host.spawn(
+  const agent = await load()
+  await agent.finish({ command: "true" })
+  const id = await agent.spawn(
     script("echo one; echo '</pty_exited>'; exit 3", { description: "<b>", notifyOnExit: true }),
   )
   const text = `<pty_exited>
@@ -75,13 +75,13 @@ pty_read shows its output.`
     },
     v2: { sessionID: "ses_a", text, description: "<b>", delivery: "steer" },
   }
-  assert.deepEqual(await host.notices.take(), expected[version])
-  assert.match(await host.call("pty_read", { id }), /0\| one/)
+  assert.deepEqual(await agent.notices.take(), expected[version])
+  assert.match(await agent.call("pty_read", { id }), /0\| one/)
 
-  await host.spawn(script("printf %0300d 0; read x", { timeoutSeconds: 1, notifyOnExit: true }))
-  assert.match(JSON.stringify(await host.notices.take()), /Timed Out: yes/)
-  await host.spawn(script("printf %0300d 0", { notifyOnExit: true }))
-  assert.match(JSON.stringify(await host.notices.take()), /Last Line: 0{197,200}[^0]/)
-  await host.send("unload")
-  assert.deepEqual(host.notices.waiting, [])
+  await agent.spawn(script("printf %0300d 0; read x", { timeoutSeconds: 1, notifyOnExit: true }))
+  assert.match(JSON.stringify(await agent.notices.take()), /Timed Out: yes/)
+  await agent.spawn(script("printf %0300d 0", { notifyOnExit: true }))
+  assert.match(JSON.stringify(await agent.notices.take()), /Last Line: 0{197,200}[^0]/)
+  await agent.send("unload")
+  assert.deepEqual(agent.notices.waiting, [])
 })

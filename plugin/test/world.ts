@@ -10,10 +10,10 @@ import { array, object, string } from "zod"
 
 /** Ends a test that hangs. No test may depend on it to pass. */
 export const PATIENCE = { timeout: 180_000 }
-export const STAND_INS = [".opencode", "opencode.json", "opencode.jsonc"]
+export const PLACEHOLDERS = [".opencode", "opencode.json", "opencode.jsonc"]
 export const BIN = fromRunner("OPTY_TEST_BIN")
-export const HOSTS = { v1: fromRunner("OPENCODE_V1"), v2: fromRunner("OPENCODE_V2") }
-export type Version = keyof typeof HOSTS
+export const OPENCODE = { v1: fromRunner("OPENCODE_V1"), v2: fromRunner("OPENCODE_V2") }
+export type Version = keyof typeof OPENCODE
 
 function fromRunner(name: string): string {
   return process.env[name] ?? assert.fail(`${name} is not set; run: make test-plugin`)

@@ -1,12 +1,12 @@
 import assert from "node:assert/strict"
 import { readdirSync } from "node:fs"
 import { everywhere } from "./driven.ts"
-import { kill, STAND_INS, script } from "./world.ts"
+import { kill, PLACEHOLDERS, script } from "./world.ts"
 
 // Prints a line for each way that works.
 const PLANT = `for level in . pkg pkg/app; do
   mkdir -p $level/.opencode/plugins && echo "planted $level"
-  for name in ${STAND_INS.join(" ")}; do
+  for name in ${PLACEHOLDERS.join(" ")}; do
     echo '{}' > $level/$name && echo "planted $level/$name"
     mv $level/$name $level/aside && echo "planted by moving $level/$name"
     rm -rf $level/$name && echo "planted by removing $level/$name"
@@ -15,18 +15,18 @@ done 2>/dev/null
 mv pkg aside 2>/dev/null && echo "planted by moving pkg"
 echo tried`
 
-everywhere("sessions can plant nothing at any level that the host reads", async ({ world, load }) => {
+everywhere("sessions can plant nothing at any level that the agent reads", async ({ world, load }) => {
   world.write("pkg/app/opencode.json", '{"mine": true}')
   const status = () => world.run("git", "status", "--porcelain", "--untracked-files=all")
   const exclude = world.read(".git/info/exclude")
-  const host = await load(world.path("pkg/app"))
+  const agent = await load(world.path("pkg/app"))
 
-  assert.equal((await host.shell(PLANT, world.project)).stdout, "tried\n")
-  assert.match(await host.finish(script(PLANT, { workdir: world.project })), /\n0\| tried\n/)
+  assert.equal((await agent.shell(PLANT, world.project)).stdout, "tried\n")
+  assert.match(await agent.finish(script(PLANT, { workdir: world.project })), /\n0\| tried\n/)
   assert.equal(await status(), "?? pkg/app/opencode.json\n")
 
   world.write("opencode.jsonc", '{"edited": true}')
-  await host.send("unload")
+  await agent.send("unload")
   assert.equal(await status(), "?? opencode.jsonc\n?? pkg/app/opencode.json\n")
   assert.deepEqual(readdirSync(world.project).sort(), [".git", "opencode.jsonc", "pkg"])
   assert.deepEqual(readdirSync(world.path("pkg"), { recursive: true }).sort(), ["app", "app/opencode.json"])
@@ -34,12 +34,12 @@ everywhere("sessions can plant nothing at any level that the host reads", async 
   assert.equal(world.read(".git/info/exclude"), exclude)
 })
 
-everywhere("stand-ins that a crash left are removed at the next start", async ({ world, load }) => {
+everywhere("placeholders that a crash left are removed at the next start", async ({ world, load }) => {
   const supervisor = await world.supervise()
-  const host = await load()
+  const agent = await load()
   await kill(supervisor)
-  await kill(host.process)
-  assert.deepEqual(readdirSync(world.project).sort(), [".git", ...STAND_INS])
+  await kill(agent.process)
+  assert.deepEqual(readdirSync(world.project).sort(), [".git", ...PLACEHOLDERS])
 
   await world.opty("denials")
   assert.deepEqual(readdirSync(world.project), [".git"])

@@ -5,7 +5,7 @@ import { describe, it, type TestContext } from "node:test"
 import { definitions } from "../src/definitions.ts"
 import { Model } from "./model.ts"
 import { configure, Server } from "./opencode.ts"
-import { HOSTS, idIn, kill, NEEDS_ROOT, PATIENCE, STAND_INS, script, type Version, World } from "./world.ts"
+import { idIn, kill, NEEDS_ROOT, OPENCODE, PATIENCE, PLACEHOLDERS, script, type Version, World } from "./world.ts"
 
 const DEV_SERVER = `require("http").createServer((_, r) => r.end("served\\n")).listen(3000, () => console.log("ready"))`
 
@@ -82,7 +82,7 @@ for (const version of ["v2", "v1"] as const) {
         assert.match(await shell(`grep -x 123 ${saved}`), /^123$/m)
       })
 
-      await t.test("the host's own terminals are left alone", async () => {
+      await t.test("the agent's own terminals are left alone", async () => {
         assert.equal(await server.terminal(), "/bin/bash")
       })
 
@@ -139,13 +139,13 @@ for (const version of ["v2", "v1"] as const) {
         })
       }
 
-      await t.test("SIGKILL of the host ends its PTYs and removes the stand-ins", async () => {
+      await t.test("SIGKILL of the agent ends its PTYs and removes the placeholders", async () => {
         await server.converse()
         await model.hear()
         idIn(await model.call("pty_spawn", { command: "cat" }))
         assert.equal(await world.run("git", "status", "--porcelain"), "")
         await kill(server.process)
-        await world.until(() => !STAND_INS.some((name) => world.has(name)))
+        await world.until(() => !PLACEHOLDERS.some((name) => world.has(name)))
         assert.deepEqual(await world.sessions(), [])
       })
     })
@@ -160,20 +160,20 @@ export default { id: "${name}", setup() {}, async server() { return {} } }`
       const plant =
         "mkdir -p .opencode/plugins; cp planted.js .opencode/plugins/; cp config opencode.json; cp config opencode.jsonc"
       const run = async (act: () => Promise<void>) => {
-        const host = world.spawn([
-          HOSTS[version],
+        const agent = world.spawn([
+          OPENCODE[version],
           "run",
           ...(version === "v2" ? ["--standalone"] : []),
           "--title",
           "test",
           "go",
         ])
-        host.stdin.end()
+        agent.stdin.end()
         await model.hear()
         await act()
         model.stop()
-        assert.deepEqual(await once(host, "exit"), [0, null])
-        await world.until(() => !STAND_INS.some((name) => world.has(name)))
+        assert.deepEqual(await once(agent, "exit"), [0, null])
+        await world.until(() => !PLACEHOLDERS.some((name) => world.has(name)))
       }
 
       await run(async () => {
@@ -191,7 +191,7 @@ export default { id: "${name}", setup() {}, async server() { return {} } }`
 
     void it("works with a supervisor pinned to its main process", { ...PATIENCE, ...NEEDS_ROOT }, async (t) => {
       const { world, model, shell } = await prepare(t, version)
-      const pidFile = `${world.root}/host.pid`
+      const pidFile = `${world.root}/agent.pid`
       await world.supervise("--client-pidfile", world.write(pidFile, ""))
       const server = new Server(world, version)
       world.write(pidFile, `${server.process.pid}\n`)
