@@ -1,8 +1,8 @@
 //go:debug containermaxprocs=0
 //go:debug updatemaxprocs=0
 
-// Command opencode-pty-launcher is the inside of the sandbox: the supervisor
-// runs it as each workspace, and as PID 1 of each session.
+// Command opencode-pty-launcher is the inside of the sandbox. The supervisor runs it as
+// each workspace's process, which then forks the launchers.
 package main
 
 import (

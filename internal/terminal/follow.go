@@ -172,9 +172,9 @@ func (t *Terminal) spellOut(s *sequence) {
 			p = t.saved.Restore(&t.modes, n)
 		}
 		if len(p) > 0 {
-			var standIn sequence
-			standIn.scan(p)
-			follow(&t.modes, &standIn)
+			var substitute sequence
+			substitute.scan(p)
+			follow(&t.modes, &substitute)
 			t.tail.append(p)
 		}
 	}

@@ -111,8 +111,20 @@ func (f forward) explain(err error) error {
 func (g *Gateway) pruneForwards() {
 	for f, listeners := range g.forwards {
 		if !g.grants.hasForward(f) {
-			closeAll(listeners)
+			stopListening(listeners)
 			delete(g.forwards, f)
 		}
 	}
+}
+
+// stopListening frees a port at once. Closing alone would not while a child process that
+// has yet to execute, such as a new workspace's, holds a copy of the descriptor.
+func stopListening(listeners []net.Listener) {
+	for _, listener := range listeners {
+		if tcp, ok := listener.(*net.TCPListener); ok {
+			raw, _ := tcp.SyscallConn()
+			_ = raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_RD) })
+		}
+	}
+	closeAll(listeners)
 }

@@ -100,7 +100,7 @@ var refusals = []Refusal{
 	{Calls: "unshare", Errno: unix.EPERM, When: []Test{hasAny(0, unix.CLONE_NEWTIME)}}, // to clone, this bit is part of the exit signal
 	{Calls: "chroot", Errno: unix.EPERM, UnlessNested: true},
 	{Calls: "setns", Errno: unix.EPERM},
-	{Calls: "clone3", Errno: unix.ENOSYS}, // a filter cannot read its flags; libc falls back to clone
+	{Calls: "clone3", Errno: unix.ENOSYS}, // a filter cannot read its flags; libc falls back to clone. A launcher has a way past: see sandbox/confine.go
 
 	// Mounts.
 	{Calls: "mount umount2 pivot_root", Errno: unix.EPERM},
