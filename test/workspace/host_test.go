@@ -43,7 +43,7 @@ func TestTheHostEndsNoSession(t *testing.T) {
 }
 
 func TestTheHostFailsNoStart(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	eachRepo(t, func(_ *testing.T, e *h.Env) {
 		addSettingsBranch(e)
 		day := ""
 		for _, step := range hostsDay {

@@ -15,7 +15,7 @@ import (
 // MaxScript bounds an encoded script. It is more than execve takes.
 const MaxScript = 8 << 20
 
-// AnyError, as a call's Tolerate, lets the script go on whatever the call returns.
+// AnyError is the Tolerate of a call that may return anything.
 const AnyError = ^syscall.Errno(0)
 
 // A Call is one system call. The script ends at the first call that fails.
