@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -122,5 +123,11 @@ func (b *builder) reguard(m message, launcher process, pinSite *os.File) error {
 	if m.Op == opMend {
 		return guarder.mend(m.Plan)
 	}
-	return guarder.apply(m.Plan.Guards)
+	if err := guarder.apply(m.Plan.Guards); err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(m.Plan.Mounts, Mount.isLost); i >= 0 {
+		return fmt.Errorf("%q is no longer mounted in the sandbox: a directory that led to it there was removed or renamed", m.Plan.Mounts[i].Path)
+	}
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,7 +22,7 @@ var ErrStale = errors.New("the sandbox cannot be used")
 
 var errKilled = errors.New("the sandbox was killed from outside, and the command with it")
 
-// A Launcher is a finished sandbox, and a small process in it that waits to run one
+// A Launcher is a finished set of mounts, and a small process among them that waits to run one
 // command. That process is the command's parent, but is outside the command's PID
 // namespace and cgroup. So neither a command nor a limit can keep it from reporting.
 type Launcher struct {
@@ -79,7 +80,7 @@ func (l *Launcher) build(userNamespace *os.File, cgroupDir string) error {
 	l.members = members{namespace: spawned.Namespace, mountTable: l.mountTable, cgroupDir: cgroupDir, proc: l.proc, census: &census{}}
 	if l.plan.SharedPIDs {
 		closeAll(l.init) // it is the workspace's
-		l.init, l.members.census = nil, &l.workspace.census
+		l.init, l.members.census = nil, l.workspace.census
 	}
 
 	_ = l.control.SetReadDeadline(time.Now().Add(answerTimeout))
@@ -200,9 +201,11 @@ func (l *Launcher) Kill() {
 	l.scan(unix.SIGKILL)
 }
 
-// Renew applies guards again, or new ones. A GuardReplace must be from the plan.
+// Renew applies guards again, or new ones. A GuardReplace must be from the plan. Since
+// guards are found by their paths, it fails if a writable mount with an ID has left its own.
 func (l *Launcher) Renew(guards []Guard) error {
-	return l.change(message{Op: opRenew, Plan: Plan{Guards: guards}})
+	trees := slices.DeleteFunc(slices.Clone(l.plan.Mounts), func(m Mount) bool { return m.Kind != MountWritable || m.ID == FileID{} })
+	return l.change(message{Op: opRenew, Plan: Plan{Mounts: trees, Guards: guards}})
 }
 
 func (l *Launcher) change(m message) (err error) {

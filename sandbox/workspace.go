@@ -38,8 +38,8 @@ type Workspace struct {
 	// launcherMemory and openFiles are what the process said when it started.
 	launcherMemory bare.Address
 	openFiles      unix.Rlimit
-	trusted        trustDomains
-	census         census
+	trusted        *trustDomains
+	census         *census
 
 	calling    sync.Mutex
 	connection connection
@@ -72,7 +72,7 @@ func (r *Runtime) NewWorkspace(uid, gid int) (*Workspace, error) {
 		return nil, explainNamespaces(fmt.Errorf("create the sandbox's namespaces: %w", err))
 	}
 	w := &Workspace{process: adopt(pidfd), connection: connectionOn(ours), done: make(chan struct{})}
-	w.trusted.byTrust = map[string]*trustDomain{}
+	w.trusted, w.census = &trustDomains{byTrust: map[string]*trustDomain{}}, &census{}
 	go func() {
 		_ = w.process.wait()
 		closeAll(w.process.pidfd, w.connection.socket)

@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 	"strings"
+
+	"opencode-pty-supervisor/sandbox"
 )
 
 // toolDirs are where tools keep their own files in a home, as in any directory at its
@@ -24,6 +26,52 @@ func (b *builder) sealAncestors() error {
 		}
 	}
 	return nil
+}
+
+// pinAncestors keeps the session from moving a writable tree by renaming a directory of the
+// private home or /tmp above it. Its guards are put back by path, and would then be missed.
+func (b *builder) pinAncestors() error {
+	for _, tree := range b.WritableTrees() {
+		for _, dir := range b.privateDirsAbove(tree) {
+			sealed := slices.ContainsFunc(b.sealedDirs, func(sealed string) bool { return within(dir, sealed) })
+			if !sealed && dir != tree && dir != b.host.Home && b.firstVisit("private "+dir) {
+				b.guards = append(b.guards, sandbox.Guard{Kind: sandbox.GuardPin, Path: dir})
+			}
+		}
+	}
+	return nil
+}
+
+// privateDirsAbove returns the mount point of a tree and the directories above it, as far
+// as they are stored in the private home or a temporary directory.
+func (p *Policy) privateDirsAbove(tree string) (dirs []string) {
+	for dir := tree; dir != "/"; dir = parentOf(dir) {
+		if _, shown := p.hostMountAt(parentOf(dir)); !shown && p.stored(Storage{}, dir) != "" {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
+
+// stored returns the host's path for an entry of the private home or a temporary directory, or "".
+func (p *Policy) stored(storage Storage, path string) string {
+	for _, base := range [][2]string{{p.host.Home, storage.Home}, {"/tmp", storage.Tmp}, {"/var/tmp", storage.VarTmp}} {
+		if rest, ok := strings.CutPrefix(path, base[0]+"/"); ok {
+			return base[1] + "/" + rest
+		}
+	}
+	return ""
+}
+
+// Footings returns the host's paths of the stored directories on which the writable trees
+// are mounted. If one is removed or renamed, sessions lose that tree.
+func (p *Policy) Footings(storage Storage) (paths []string) {
+	for _, tree := range p.WritableTrees() {
+		for _, dir := range p.privateDirsAbove(tree) {
+			paths = append(paths, p.stored(storage, dir))
+		}
+	}
+	return paths
 }
 
 // firstToSeal returns the outermost directory above a tree that should be read-only, or "".

@@ -9,13 +9,23 @@ import (
 	"opencode-pty-supervisor/sandbox"
 )
 
-const maxObstacles = 3
+const (
+	maxObstacles = 3
+	keepInside   = "Keep the files inside the project (for a worktree: git worktree add .worktrees/NAME), or add --rw "
+)
 
 // Obstacles explains a command's complaints about read-only or busy files. It names the
 // protected paths that they mention, each with the setting that lifts it.
 func (p *Policy) Obstacles(lines []string) []string {
-	text := strings.Join(lines, "\n")
 	var notices []string
+	lines = slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
+		dir := p.refusedAncestor(line)
+		if dir != "" && len(notices) == 0 {
+			notices = []string{fmt.Sprintf("%s is outside the project, and read-only here, since a write would not reach the host. %s%[1]s", p.Display(dir), keepInside)}
+		}
+		return dir != ""
+	})
+	text := strings.Join(lines, "\n")
 	for _, g := range slices.Backward(p.guards) { // the inner paths first
 		name := p.Display(g.Path)
 		mention := name
@@ -28,36 +38,36 @@ func (p *Policy) Obstacles(lines []string) []string {
 		text = strings.ReplaceAll(text, mention, "")
 		notices = append(notices, name+p.liftedBy(g))
 	}
-	return append(notices, p.besideProject(lines, len(notices) > 0)...)
+	// After a cd, a bare name could be anywhere. A line's first word may be the program's own path.
+	unplaced := func(line string) bool {
+		words := refusedWords(line)
+		return len(words) > 0 && !slices.ContainsFunc(words[1:], filepath.IsAbs)
+	}
+	if len(notices) == 0 && p.writable(p.Project) && slices.ContainsFunc(lines, unplaced) {
+		return []string{"if that write was meant for a directory outside the project: those are read-only here. " + keepInside + "DIR"}
+	}
+	return notices
 }
 
-// besideProject explains a write to one of the directories that lead to the project.
-func (p *Policy) besideProject(lines []string, explained bool) []string {
-	const fix = "Keep the files inside the project (for a worktree: git worktree add .worktrees/NAME), or add --rw "
-	unplaced := false
-	for _, line := range lines {
-		if !strings.Contains(line, "-only file system") {
-			continue
-		}
-		words := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t:'\"`‘’", r) })
-		for _, word := range words {
-			path := word
-			if !filepath.IsAbs(word) {
-				path = filepath.Join(p.workdir, word)
-			}
-			if dir := p.ancestorHolding(filepath.Clean(path)); dir != "" {
-				return []string{fmt.Sprintf("%s is outside the project, and read-only here, since a write would not reach the host. %s%s",
-					p.Display(dir), fix, p.Display(dir))}
-			}
-		}
-		// The first word may be the program's own path.
-		unplaced = unplaced || !slices.ContainsFunc(words[1:], filepath.IsAbs)
+// refusedWords returns the words of a complaint about a read-only file, and none of any other line.
+func refusedWords(line string) []string {
+	if !strings.Contains(line, "-only file system") {
+		return nil
 	}
-	// After a cd, a bare name could be anywhere.
-	if unplaced && !explained && p.writable(p.Project) {
-		return []string{"if that write was meant for a directory outside the project: those are read-only here. " + fix + "DIR"}
+	return strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t:'\"`‘’", r) })
+}
+
+// refusedAncestor returns the directory on the way to the project that a complaint is about, or "".
+func (p *Policy) refusedAncestor(line string) string {
+	for _, word := range refusedWords(line) {
+		if !filepath.IsAbs(word) {
+			word = p.workdir + "/" + word
+		}
+		if dir := p.ancestorHolding(filepath.Clean(word)); dir != "" {
+			return dir
+		}
 	}
-	return nil
+	return ""
 }
 
 // ancestorHolding returns the innermost directory that holds both path and one of the

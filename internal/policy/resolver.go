@@ -40,7 +40,7 @@ type Request struct {
 
 func (r Request) key() (string, error) {
 	flags, err := (&api.Launch{Flags: r.Flags}).MarshalJSON()
-	// The project again, as JSON does not keep a name that is not UTF-8.
+	// The project's path is added as it is, since JSON would alter bytes that are not UTF-8.
 	parts := []string{r.Dir, r.Flags.Project, r.ReadOnlyDir, string(flags)}
 	return strings.Join(slices.Concat(parts, r.Environ, r.AgentDirs), "\x00"), err
 }
@@ -194,6 +194,7 @@ func (r *Resolver) resolve(system *system, request Request) (*Policy, error) {
 		b.hide,
 		b.checkGuardCount,
 		b.sealAncestors,
+		b.pinAncestors,
 	} {
 		if err := step(); err != nil {
 			return nil, err

@@ -28,6 +28,9 @@ func (p *Policy) Trust(launch *api.Launch, env []string) string {
 	for _, tree := range p.trees {
 		given = append(given, fmt.Sprint("tree ", tree.Kind, " ", tree.Path))
 	}
+	for _, g := range p.guards {
+		given = append(given, fmt.Sprint("guard ", g.Kind, " ", g.Path))
+	}
 	for _, pattern := range p.hidden {
 		given = append(given, "hide "+pattern.value)
 	}

@@ -26,13 +26,11 @@ type homeTop struct {
 	mounted map[string]bool
 }
 
-// clearWayTo makes the directories above the home's mount points searchable again.
-func (s *Storage) clearWayTo(mountPoints []string) {
+// clearWayTo makes the directories above the home's mount points, or makes them searchable
+// again. It reports whether one is not the directory that it was at the last call.
+func (s *Storage) clearWayTo(mountPoints []string) (moved bool) {
 	var dirs []string
 	s.top.mu.Lock()
-	if s.top.mounted == nil {
-		s.top.mounted = map[string]bool{}
-	}
 	for _, name := range mountPoints {
 		for ; strings.Contains(name, "/"); dirs = append(dirs, name) {
 			name = path.Dir(name)
@@ -43,10 +41,26 @@ func (s *Storage) clearWayTo(mountPoints []string) {
 
 	slices.Sort(dirs) // so a directory comes before those in it
 	for _, dir := range slices.Compact(dirs) {
-		if info, err := os.Lstat(s.Home + "/" + dir); err == nil && info.IsDir() && info.Mode()&0o500 != 0o500 {
-			openUp(unix.AT_FDCWD, s.Home+"/"+dir)
+		dir = s.Home + "/" + dir
+		info, err := os.Lstat(dir)
+		then, known := s.ways[dir]
+		if moved = moved || known && !os.SameFile(then, info); err != nil && makeDir(dir) == nil {
+			info, err = os.Lstat(dir)
+		}
+		if s.ways[dir] = info; err == nil && info.IsDir() && info.Mode()&0o500 != 0o500 {
+			openUp(unix.AT_FDCWD, dir)
 		}
 	}
+	return moved
+}
+
+func makeDir(dir string) error {
+	parent, err := unix.Openat2(unix.AT_FDCWD, path.Dir(dir), &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return err
+	}
+	defer unix.Close(parent)
+	return unix.Mkdirat(parent, path.Base(dir), 0o755)
 }
 
 // openUp gives a directory's owner all access to it.

@@ -24,6 +24,8 @@ type Storage struct {
 	locks         locks
 	// made is what the exported directories were when they were last prepared.
 	made map[string]fs.FileInfo
+	// ways is the same for the home's directories that lead to mount points.
+	ways map[string]fs.FileInfo
 	top  homeTop
 }
 
@@ -34,6 +36,7 @@ func (d Dir) Open(ctx context.Context, project, profile string, private bool) (*
 	s := &Storage{
 		Home: scratch + "/home", Tmp: scratch + "/tmp", VarTmp: scratch + "/var-tmp",
 		state: d, project: project, scratch: scratch, locks: locks{},
+		ways: map[string]fs.FileInfo{}, top: homeTop{mounted: map[string]bool{}},
 	}
 	if !private {
 		s.kept = d.homeDir(project, profile)
@@ -51,7 +54,7 @@ func (d Dir) Open(ctx context.Context, project, profile string, private bool) (*
 // in the home that lead to mount points. It reports whether it had to replace one, which
 // sandboxes that were built earlier then lack. Only one call may run at a time.
 func (s *Storage) Mend(ctx context.Context, mountPoints []string) (replaced bool, err error) {
-	damaged := false
+	damaged := s.kept != "" && unix.Access(s.kept+"/project", unix.F_OK) != nil
 	for dir, then := range s.made {
 		now, _ := os.Lstat(dir)
 		replaced = replaced || !os.SameFile(then, now)
@@ -60,8 +63,7 @@ func (s *Storage) Mend(ctx context.Context, mountPoints []string) (replaced bool
 	if damaged {
 		err = s.prepare(ctx)
 	}
-	s.clearWayTo(mountPoints)
-	return replaced, err
+	return s.clearWayTo(mountPoints) || replaced, err
 }
 
 // prepare makes and locks whatever is missing.

@@ -27,8 +27,8 @@ const (
 	defaultUmask             = 0o077
 	// launchAttempts allows for the host changing files under a sandbox being built.
 	launchAttempts = 4
-	// leastPatience is how long a launch may take however short its time limit is, so
-	// that only one which is stuck goes without an exit record.
+	// leastPatience is how long a launch may take however short its time limit is. A healthy
+	// launch then always starts its command, which times out with a full exit record.
 	leastPatience = time.Second
 	maxShownArgv  = 4096
 )
@@ -114,7 +114,7 @@ func validate(l *api.Launch) error {
 
 // start is one attempt, up to executing the command. If it fails, nothing stays taken.
 func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err error) {
-	command, err := m.plan(s)
+	command, err := m.decide(s)
 	if err != nil {
 		return nil, err
 	}
@@ -149,8 +149,8 @@ func (s *Session) execute(command sandbox.Command) error {
 	return err
 }
 
-// plan decides the session's policy and protections, and returns its command.
-func (m *Manager) plan(s *Session) (sandbox.Command, error) {
+// decide sets the session's policy and protections, and returns its command.
+func (m *Manager) decide(s *Session) (sandbox.Command, error) {
 	r := s.request
 	dir, err := Locate(r.Dir)
 	if err != nil {
@@ -197,7 +197,7 @@ func (m *Manager) begin(s *Session) {
 		s.lease.Release(clientGone)
 		m.finish(s)
 
-		// The rest must not take the processor from the client.
+		// Logging and rescanning would slow a client that is still reading its exit.
 		select {
 		case <-clientGone:
 		case <-time.After(settleDelay):

@@ -100,7 +100,7 @@ func (s *Session) run() {
 	}
 	outcome, err := s.await()
 	if err != nil && !errors.Is(err, errUnstoppable) {
-		s.lease.Launcher.Close() // nothing is reported while a process may be left
+		s.lease.Launcher.Close() // the launcher has failed, so kill what is left before reporting that
 	}
 	if s.Console != nil {
 		s.Console.End()
@@ -145,7 +145,7 @@ func (s *Session) StopBecause(reason string) {
 	s.Stop()
 }
 
-// end is the one way to end a session's processes. It does not wait.
+// end is the one way to end the processes of a session whose launcher works. It does not wait.
 func (s *Session) end(cause wire.Result) {
 	s.mu.Lock()
 	if s.cause == "" && !s.exited {

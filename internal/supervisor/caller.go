@@ -86,8 +86,8 @@ func (c *connection) UntilHangUp(parent context.Context) (ctx context.Context, s
 }
 
 // untilClosed returns a context that ends when the client has closed the connection. A
-// client that has only stopped sending still awaits its exit. It looks from a timer, so
-// a request that is served promptly pays for no goroutine, and the socket stays free to read.
+// client that has only stopped sending still awaits its exit. The socket is polled, and
+// only once patience has passed. So a quick request needs no goroutine, and can still read.
 func (c *connection) untilClosed(parent context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(parent)
 	first := time.AfterFunc(patience, func() {

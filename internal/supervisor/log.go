@@ -2,11 +2,10 @@ package supervisor
 
 import (
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/project"
 )
@@ -25,14 +24,16 @@ func openLog(toFile bool, state project.Dir) (*slog.Logger, error) {
 	return slog.New(slog.NewJSONHandler(file, nil)), nil
 }
 
-// A logFile keeps one older file, named with ".1", when it grows too large. If it is
-// removed, it is made again.
+// A logFile keeps one older file, named with ".1", when it grows too large. If the state
+// directory is removed, the log moves to the new one once a launch has made that.
 type logFile struct {
 	state project.Dir
 	path  string
 
 	mu   sync.Mutex
 	file *os.File
+	size int64
+	dir  fs.FileInfo
 }
 
 func (l *logFile) open() error {
@@ -47,16 +48,19 @@ func (l *logFile) open() error {
 		return err
 	}
 	_ = l.file.Close()
-	l.file = file
+	l.file, l.size = file, 0
+	l.dir, _ = os.Stat(string(l.state))
+	if info, err := file.Stat(); err == nil {
+		l.size = info.Size()
+	}
 	return nil
 }
 
 func (l *logFile) Write(line []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var stat unix.Stat_t
-	removed := unix.Fstat(int(l.file.Fd()), &stat) == nil && stat.Nlink == 0
-	if removed || stat.Size > maxLogSize {
+	dir, err := os.Stat(string(l.state))
+	if l.size += int64(len(line)); l.size > maxLogSize || err == nil && !os.SameFile(dir, l.dir) {
 		_ = l.open() // or go on with the old file
 	}
 	return l.file.Write(line)

@@ -12,7 +12,8 @@ import (
 	"opencode-pty-supervisor/wire"
 )
 
-// serveStart serves a client that speaks only Start and Input.
+// serveStart serves a Start frame, as opencode-pty-client sends without options. `opty run`
+// sends a Request, which goes to serveRun.
 func (s *supervisor) serveStart(c *connection) error {
 	start, dir, err := wire.ParseStart(c.request)
 	if err != nil {

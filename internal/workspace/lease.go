@@ -23,7 +23,7 @@ const (
 // Terms say what a lease is for.
 type Terms struct {
 	Policy *policy.Policy
-	// Trust is the policy's, for the session's environment.
+	// Trust is what Policy.Trust returned for this session.
 	Trust string
 	// Private asks for a workspace that no other session joins.
 	Private bool
@@ -80,7 +80,7 @@ func (l *Lease) fill(ctx context.Context, t *tenant) error {
 		return err
 	}
 	l.workspace, l.storage, l.Notices, l.revoke = site.workspace, site.storage, site.notices, revoke
-	if l.Sandbox, l.busy, err = l.workspace.take(ctx, site.plan, l.terms.Limits); err != nil {
+	if l.Sandbox, l.busy, err = l.workspace.take(ctx, site.blueprint, l.terms.Limits); err != nil {
 		return err
 	}
 	if l.observe(l.terms.Observer); l.Group == nil {
@@ -109,7 +109,7 @@ func (l *Lease) scheduleRefill() {
 		delay = awaitedDelay
 	}
 	l.refill = sync.OnceFunc(func() {
-		l.workspace.refill(l.plan, l.terms.Limits, want)
+		l.workspace.refill(l.blueprint, l.terms.Limits, want)
 		l.workspace.standby.want()
 	})
 	l.refillTimer = time.AfterFunc(delay, l.refill)

@@ -7,7 +7,7 @@
 //	Sandbox     sandbox.go    is a launcher, its cgroup and the watch on its guards
 //	Lease       lease.go      is a session's hold on all of these
 //
-// The pool's lock is the only one that projects share, and nothing waits under it.
+// All projects share the pool's lock, so nothing waits under it.
 package workspace
 
 import (
@@ -46,7 +46,7 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-// facilities are what tenants, workspaces and sandboxes share. They lead to none of those.
+// facilities are what tenants, workspaces and sandboxes share. No field here points to one of those.
 type facilities struct {
 	Options
 	standby *standby

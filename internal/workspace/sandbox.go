@@ -24,10 +24,16 @@ type Observer interface {
 	GuardLapsed(path string, kind sandbox.GuardKind, written bool)
 }
 
+// A blueprint is a plan, with the stored directories that its writable trees are mounted on.
+type blueprint struct {
+	plan     sandbox.Plan
+	footings []string
+}
+
 // A Sandbox is a launcher, its cgroup, and the watch on its guards. It serves one
 // session, and is a spare until then.
 type Sandbox struct {
-	plan sandbox.Plan
+	blueprint
 
 	// built is closed when the fields below are set, or err is.
 	built    chan struct{}
@@ -43,8 +49,8 @@ type Sandbox struct {
 	observer Observer
 }
 
-func newSandbox(plan sandbox.Plan) *Sandbox {
-	return &Sandbox{plan: plan, guards: slices.Clip(plan.Guards), built: make(chan struct{})}
+func newSandbox(b blueprint) *Sandbox {
+	return &Sandbox{blueprint: b, guards: slices.Clip(b.plan.Guards), built: make(chan struct{})}
 }
 
 func (s *Sandbox) build(options Options, in *sandbox.Workspace, limits cgroup.Limits) {
@@ -64,6 +70,9 @@ func (s *Sandbox) build(options Options, in *sandbox.Workspace, limits cgroup.Li
 	s.watched = options.Watcher.NewSet(guardKeeper{s})
 	if s.err = s.watched.Add(guardedPaths(s.plan.Guards)); s.err == nil {
 		s.Launcher, s.err = in.NewLauncher(s.plan, cgroupDir)
+	}
+	if s.err == nil {
+		s.err = s.watched.Add(s.footings) // the first build has made them
 	}
 }
 
@@ -154,7 +163,10 @@ func (k guardKeeper) Replaced(paths []string) {
 	})
 	k.mu.Unlock()
 	if err := k.Launcher.Renew(guards); err != nil {
-		if observer, _ := k.about(""); observer != nil {
+		k.mu.Lock()
+		observer := k.observer
+		k.mu.Unlock()
+		if observer != nil {
 			observer.GuardLost(err)
 		}
 	}
@@ -167,7 +179,8 @@ func (k guardKeeper) Settled(path string, written bool) {
 	}
 }
 
-// about returns the observer, and the kind of the topmost guard on a path.
+// about returns the observer, and the kind of the topmost guard on a path. Without a guard
+// there is nothing to tell, and no observer.
 func (k guardKeeper) about(path string) (Observer, sandbox.GuardKind) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -176,5 +189,5 @@ func (k guardKeeper) about(path string) (Observer, sandbox.GuardKind) {
 			return k.observer, g.Kind
 		}
 	}
-	return k.observer, sandbox.GuardPin
+	return nil, sandbox.GuardPin
 }

@@ -67,7 +67,7 @@ func (t *tenant) unlock() { <-t.turn }
 type site struct {
 	workspace *workspace
 	storage   *project.Storage
-	plan      sandbox.Plan
+	blueprint
 	// notices are for the user.
 	notices []string
 }
@@ -90,11 +90,12 @@ func (t *tenant) prepare(ctx context.Context, p *policy.Policy) (site, error) {
 		return site{}, err
 	}
 	caches, unshared := w.overlays.mount(w.process, p.Caches, t.storage.Caches)
-	plan := p.Plan(policy.Storage{Home: t.storage.Home, Tmp: t.storage.Tmp, VarTmp: t.storage.VarTmp, Caches: caches})
+	stored := policy.Storage{Home: t.storage.Home, Tmp: t.storage.Tmp, VarTmp: t.storage.VarTmp, Caches: caches}
+	plan := p.Plan(stored)
 	plan.Epoch = t.Mounts.Epoch() + t.repairs
 	notices := append(t.notices, unshared...)
 	t.notices = nil
-	return site{w, t.storage, plan, notices}, nil
+	return site{w, t.storage, blueprint{plan, p.Footings(stored)}, notices}, nil
 }
 
 func (t *tenant) grant(ctx context.Context, p *policy.Policy, grant netrule.Grant) error {

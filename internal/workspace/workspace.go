@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"opencode-pty-supervisor/cgroup"
-	"opencode-pty-supervisor/sandbox"
 )
 
 // maxSpares is for all plans together: a burst uses two, and a project's agent
@@ -38,9 +37,9 @@ func newWorkspace(f *facilities, n namespaces, project string, wantsSpares bool)
 
 // take returns a built sandbox for the plan. Busy says that requests come faster
 // than spares are made.
-func (w *workspace) take(ctx context.Context, plan sandbox.Plan, limits cgroup.Limits) (s *Sandbox, busy bool, err error) {
+func (w *workspace) take(ctx context.Context, b blueprint, limits cgroup.Limits) (s *Sandbox, busy bool, err error) {
 	w.mu.Lock()
-	if i := slices.IndexFunc(w.spares, func(spare *Sandbox) bool { return spare.plan.Equal(plan) }); i >= 0 {
+	if i := slices.IndexFunc(w.spares, func(spare *Sandbox) bool { return spare.plan.Equal(b.plan) }); i >= 0 {
 		s = w.spares[i]
 		w.spares = slices.Delete(w.spares, i, i+1)
 	}
@@ -51,9 +50,9 @@ func (w *workspace) take(ctx context.Context, plan sandbox.Plan, limits cgroup.L
 		if err = s.await(ctx); err == nil {
 			return s, busy, nil
 		}
-		w.discard(s) // what it lacked then may be there now
+		w.discard(s) // the cause of its failure may have passed, so build another
 	}
-	s = w.build(plan, limits)
+	s = w.build(b, limits)
 	if err = s.await(ctx); err != nil {
 		w.discard(s)
 		return nil, false, err
@@ -62,26 +61,26 @@ func (w *workspace) take(ctx context.Context, plan sandbox.Plan, limits cgroup.L
 }
 
 // build returns at once, with a sandbox to await.
-func (w *workspace) build(plan sandbox.Plan, limits cgroup.Limits) *Sandbox {
-	s := newSandbox(plan)
+func (w *workspace) build(b blueprint, limits cgroup.Limits) *Sandbox {
+	s := newSandbox(b)
 	w.background.Go(func() { s.build(w.Options, w.process, limits) })
 	return s
 }
 
 // refill starts building spares until the plan has that many.
-func (w *workspace) refill(plan sandbox.Plan, limits cgroup.Limits, want int) {
+func (w *workspace) refill(b blueprint, limits cgroup.Limits, want int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !w.wantsSpares {
 		return
 	}
 	for _, spare := range w.spares {
-		if spare.plan.Equal(plan) {
+		if spare.plan.Equal(b.plan) {
 			want--
 		}
 	}
 	for range want {
-		w.spares = append(w.spares, w.build(plan, limits))
+		w.spares = append(w.spares, w.build(b, limits))
 	}
 	for ; len(w.spares) > maxSpares; w.spares = slices.Delete(w.spares, 0, 1) {
 		w.discard(w.spares[0])

@@ -43,9 +43,9 @@ func TestTheDescriptorDecidesWhereACommandRuns(t *testing.T) {
 		h.Must(t, dir.Close())
 		h.Equal(t, e.Dial().Start(e.Open("."), "cat name; cat /tmp/mark 2>/dev/null").Finish().Output, "impostor")
 	})
-	t.Run("moved by a session", func(t *testing.T) {
+	t.Run("a session cannot move it", func(t *testing.T) {
 		e, dir := setUp(t)
-		h.Equal(t, e.Dial().Start(dir, "cd; mv .code moved; mkdir -p .code/app; echo impostor > .code/app/name").Finish().Status(), 0)
+		h.Contains(t, e.Dial().Start(dir, "cd; mv .code moved").Finish().Output, "busy")
 		h.Equal(t, e.Dial().Start(dir, "cat name").Finish().Output, "original")
 	})
 }

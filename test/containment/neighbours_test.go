@@ -138,3 +138,15 @@ func TestAnUnreadableProgramEndsWithItsSession(t *testing.T) {
 		survives(t, neighbour)
 	})
 }
+
+func TestAnOlderNeighbourIsNoWayRoundAGuard(t *testing.T) {
+	h.EachUser(t, func(t *testing.T, e *h.Env) {
+		e.Config(`hide = [".env"]`)
+		job, pid := waiting(e)
+		e.Write(".env", "canary")
+		e.Write("opencode.json", "{}")
+		h.Lacks(t, e.Inside("cd /proc/"+pid+"/cwd && { cat .env; echo planted >>opencode.json; }").Stdout, "canary")
+		h.Equal(t, e.Read("opencode.json"), "{}")
+		survives(t, job)
+	})
+}

@@ -155,3 +155,12 @@ func TestWithoutATerminalOptyRunsOn(t *testing.T) {
 	e.Inside("kill -CONT $(cat pid)").OK()
 	harness.Equal(t, job.Finish().OK().Stdout, "continued\n")
 }
+
+func TestACommandThatStopsItsGroupStopsThePipeline(t *testing.T) {
+	p := newPane(newEnv(t))
+	p.run("opty run -- sh -c 'kill -TSTP 0; echo went on' | cat")
+	p.stops(148)
+	p.run("clear; fg")
+	p.shows(`^went on`)
+	p.exits(0)
+}

@@ -13,30 +13,30 @@ const (
 	ordinaryWork = `touch ~/.file /tmp/file /var/tmp/file && echo more >>~/.npm/_cacache/entry && mkdir ~/.npm/_cacache/$$ && git commit -q --allow-empty -m work`
 )
 
-// heals does each damage to a workspace that has a spare, and a session that goes on running.
+// heals does each damage to a workspace in use.
 func heals(t *testing.T, damages []string, do func(e *h.Env, damage string)) {
 	eachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Write("~/.npm/_cacache/entry", "")
-		job, run := shell(e)
 		for _, damage := range damages {
+			shell(e)
 			e.Inside(ordinaryWork).OK()
 			do(e, damage)
 			if r := e.Inside(ordinaryWork); r.Status != 0 {
 				t.Fatalf("after %q: %s", damage, r.Stderr)
 			}
 		}
-		h.Equal(t, run("cat file"), "0")
-		h.Must(t, job.Stdin.Close())
-		job.Finish().OK()
 	})
 }
 
+// A removal is repeated if a spare, being built just then, makes a mount point again.
 func TestWhatTheUserDoesToTheStateHeals(t *testing.T) {
 	heals(t, []string{
 		"rm -rf $s", "rm -rf $s/homes", "rm -rf $s/scratch", "rm -rf $s/homes/*/home", "rm -rf $s/homes/*/caches", "rm -rf $s/homes/*/caches/npm/upper",
-		"rm -rf $s/scratch/*/tmp", "mv $s $s.old", "rm -rf $s/homes/*/home/.config", "rm -rf $s/homes/*/home/code",
+		"rm -rf $s/scratch/*/tmp", "rm $s/homes/*/project", "mv $s $s.old", "rm -rf $s/homes/*/home/.config", "rm -rf $s/homes/*/home/code",
 		"chmod 0 $s", "chmod 0 $s/homes $s/scratch $s/exposed", "chmod 644 $s/homes/*/home/code", "chmod 0 $s/homes/*",
-	}, func(e *h.Env, damage string) { e.Outside("s=" + state + "; chmod -R u+rwX $s; " + damage).OK() })
+	}, func(e *h.Env, damage string) {
+		e.Outside("s=" + state + "; chmod -R u+rwX $s; until " + damage + "; do :; done").OK()
+	})
 }
 
 func TestWhatASessionDoesToItsHomeHeals(t *testing.T) {
@@ -46,9 +46,23 @@ func TestWhatASessionDoesToItsHomeHeals(t *testing.T) {
 	}, func(e *h.Env, damage string) { e.Inside(damage) })
 }
 
+// Its working directory would still lead to the tree, but no guard there could be put back.
+func TestASessionThatLosesAWritableTreeIsStopped(t *testing.T) {
+	eachRepo(t, func(t *testing.T, e *h.Env) {
+		job, _ := shell(e)
+		e.Outside("rm -rf " + state)
+		h.Contains(t, job.Finish().Fails().Stderr, "stopped, because", e.Project+`" is no longer mounted`)
+
+		e.Write("~/data/out/file", "")
+		id := e.Start("cat", "--rw", "~/data/out")
+		e.Inside("rm -r ~/data").OK()
+		h.Contains(t, e.Opty("wait", id).Fails().Stderr, e.Path("~/data/out")+`" is no longer mounted`)
+	})
+}
+
 func TestWhatCannotHealNamesTheFix(t *testing.T) {
 	eachRepo(t, func(t *testing.T, e *h.Env) {
-		e.Outside("rm -rf " + state + "/homes; touch " + state + "/homes").OK()
+		e.Outside("cd " + state + " && mv homes old && touch homes").OK()
 		h.Contains(t, e.Inside("true").Exits(125).Stderr, e.Path(state)+"/homes is not a directory; remove it")
 		e.Outside("rm " + state + "/homes").OK()
 		e.Inside("true").OK()

@@ -9,7 +9,9 @@ import (
 func TestAWriteBesideTheProjectIsRefusedWithAHint(t *testing.T) {
 	eachRepo(t, func(t *testing.T, e *h.Env) {
 		for _, write := range []string{"git worktree add ../wt", "echo x >../x", "mkdir -p ~/code/new/dir", "cd .. && touch y"} {
-			h.Contains(t, e.Inside(write).Fails().Stderr, "Read-only file system", "opty: ", "git worktree add .worktrees/NAME", "--rw ")
+			stderr := e.Inside(write).Fails().Stderr
+			h.Contains(t, stderr, "Read-only file system", "opty: ", "git worktree add .worktrees/NAME", "--rw ")
+			h.Lacks(t, stderr, "protected")
 		}
 		h.Equal(t, e.Outside("ls ..").Stdout, "app\n")
 		h.Lacks(t, e.Inside("touch /usr/x").Fails().Stderr, "--rw")

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +26,9 @@ type Pipes struct {
 	Job bool
 	// Observe sees what goes to stderr.
 	Observe func([]byte)
+
+	// suspending says that we have passed SIGTSTP on, so the rest of our job has had it.
+	suspending atomic.Bool
 }
 
 // Run relays until the session ends.
@@ -44,7 +48,10 @@ func (p *Pipes) Run() (exit wire.Exit, err error) {
 			exit, err := p.Conn.Stream(func([]byte) error { return nil })
 			failed := outputs.drain()
 			return exit, cmp.Or(err, failed)
-		}, func(sig unix.Signal) { stopBy(sig, false) })
+		}, func(sig unix.Signal) {
+			// An editor sends SIGTSTP to its own process group, which outside would be ours.
+			stopBy(sig, !p.suspending.Swap(false) && sig == unix.SIGTSTP)
+		})
 	}
 	// The first decoding of a type is slow, and now there is time for it.
 	_ = exit.UnmarshalBinary([]byte(`{"protections":{}}`))
@@ -72,6 +79,9 @@ func (p *Pipes) endsSoon() bool {
 // forward passes a signal on. Without job control, SIGTSTP would not stop the command.
 func (p *Pipes) forward(sig unix.Signal) {
 	send := func(sig unix.Signal) { _ = p.Conn.Write(wire.TypeSignal, []byte{byte(sig)}) }
+	if sig == unix.SIGTSTP {
+		p.suspending.Store(true)
+	}
 	if sig != unix.SIGTSTP || p.Job {
 		send(sig)
 		return
