@@ -108,9 +108,10 @@ func TestStoppingEverythingCostsNoLaterCommand(t *testing.T) {
 
 func TestNoSessionSlowsTheNext(t *testing.T) {
 	h.EachUser(t, func(t *testing.T, e *h.Env) {
-		for _, program := range []string{"prlimit", "renice", "taskset", "chrt", "ionice"} {
+		for _, program := range []string{"prlimit", "taskset", "chrt", "ionice"} {
 			h.Need(t, program, "util-linux")
 		}
+		h.Need(t, "renice", "bsdutils")
 		changes := []string{"prlimit --cpu=1 --nofile=50 --pid $p", "renice -n 19 -p $p", "taskset -p 1 $p", "chrt --idle -p 0 $p", "ionice -c 3 -p $p"}
 		e.Inside("p=$$; " + strings.Join(changes, " && ")).OK()
 		const state = "cat /proc/1/limits /proc/self/limits /proc/self/oom_score_adj /proc/1/oom_score_adj; nice; nproc; ionice; chrt -p $$ | cut -d: -f2"

@@ -44,7 +44,7 @@ build() {
 	END
 	apt-get -c "$a/conf" -qq --error-on=any update
 	apt-get -c "$a/conf" -qq --download-only install \
-		systemd base-files bash dash coreutils util-linux grep sed tar attr busybox dpkg
+		systemd base-files bash dash coreutils util-linux bsdutils perl-base grep sed tar attr busybox dpkg
 	kernel=$(apt-cache -c "$a/conf" depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ {print $2}')
 	(cd "$a" && apt-get -c "$a/conf" -qq download "$kernel")
 
