@@ -9,7 +9,7 @@ import (
 )
 
 // A row is one line of the table. Its target, atMost or atLeast, bounds the
-// ratio, or the figure itself if there is no baseline. A peer's row has none.
+// ratio, or the figure itself if there is no baseline. Some rows, and every peer's, have none.
 type row struct {
 	measure, unit   string
 	figure          float64
@@ -40,7 +40,7 @@ func (r row) cells() []string {
 	} else {
 		baseline, ratio = r.against+", "+quantity(r.baseline, r.unit), fmt.Sprintf("%.2f", r.score())
 	}
-	if !r.peer {
+	if r.atMost > 0 || r.atLeast > 0 {
 		result = map[bool]string{true: "met", false: "**missed**"}[r.met()]
 	}
 	return []string{r.measure, quantity(r.figure, r.unit), baseline, ratio, target, result}
