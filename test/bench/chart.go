@@ -13,10 +13,14 @@ const (
 	plotTop, rowHeight              = 68, 24
 )
 
+// plotMost is the largest target that the chart has room for.
+const plotMost = 5
+
 // chart draws the time that opty takes for each measure, as a multiple of its
-// baseline's. Rates are inverted, so a shorter bar is always better.
+// baseline's. Rates are inverted, so a shorter bar is always better. The rows for
+// very large projects are left out, since they would dwarf the others.
 func chart(rows []row) string {
-	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.peer || r.against == "" })
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r row) bool { return r.against == "" || !r.hasTarget() || r.atMost > plotMost })
 	cost := func(r row) (figure, target float64) {
 		if r.atLeast > 0 {
 			return 1 / r.score(), 1 / r.atLeast

@@ -76,7 +76,7 @@ func ptyOutput(w *world) ([]row, error) {
 	for i, how := range []string{"through `opty run` to a terminal", "while `opty attach` watches", "to a client on the socket", "in the background"} {
 		rows = append(rows, row{measure: "PTY output " + how, unit: "MB/s", figure: m[i+1], against: "read loop", baseline: m[0], atLeast: 0.85})
 	}
-	return append(rows, row{measure: "for scale: PTY output through `script` to a terminal", unit: "MB/s", figure: m[5], against: "read loop", baseline: m[0], peer: true}), nil
+	return append(rows, row{measure: "for scale: PTY output through `script` to a terminal", unit: "MB/s", figure: m[5], against: "read loop", baseline: m[0]}), nil
 }
 
 // watched checks no size: a watcher that falls behind skips ahead.

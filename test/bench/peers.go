@@ -70,7 +70,7 @@ func (w *world) peer(name string, rounds int, t trial) ([]row, error) {
 	if _, err := t(); err != nil {
 		return nil, unavailable{err}
 	}
-	return w.versusBubblewrap(row{measure: "for scale: " + name + ", 20 ms apart", peer: true}, rounds, series(5, apart, t), series(5, apart, w.bubblewrap()))
+	return w.versusBubblewrap(row{measure: "for scale: " + name + ", 20 ms apart"}, rounds, series(5, apart, t), series(5, apart, w.bubblewrap()))
 }
 
 func writeJSON(path string, value any) error {

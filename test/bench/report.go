@@ -9,14 +9,13 @@ import (
 )
 
 // A row is one line of the table. Its target, atMost or atLeast, bounds the
-// ratio, or the figure itself if there is no baseline. Some rows, and every peer's, have none.
+// ratio, or the figure itself if there is no baseline. Some rows have none.
 type row struct {
 	measure, unit   string
 	figure          float64
 	against         string
 	baseline        float64
 	atMost, atLeast float64
-	peer            bool
 }
 
 func (r row) score() float64 {
@@ -25,6 +24,8 @@ func (r row) score() float64 {
 	}
 	return r.figure / r.baseline
 }
+
+func (r row) hasTarget() bool { return r.atMost > 0 || r.atLeast > 0 }
 
 func (r row) met() bool { return r.score() >= r.atLeast && (r.atMost == 0 || r.score() <= r.atMost) }
 
@@ -40,7 +41,7 @@ func (r row) cells() []string {
 	} else {
 		baseline, ratio = r.against+", "+quantity(r.baseline, r.unit), fmt.Sprintf("%.2f", r.score())
 	}
-	if r.atMost > 0 || r.atLeast > 0 {
+	if r.hasTarget() {
 		result = map[bool]string{true: "met", false: "**missed**"}[r.met()]
 	}
 	return []string{r.measure, quantity(r.figure, r.unit), baseline, ratio, target, result}
