@@ -2,81 +2,27 @@ package session
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
-
-	"go.uber.org/goleak"
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/internal/workspace"
-	"opencode-pty-supervisor/internal/workspace/watch"
-	"opencode-pty-supervisor/sandbox"
 	h "opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/rig"
 	"opencode-pty-supervisor/wire"
 )
 
-// TestMain lets the test binary serve as the launcher program.
-func TestMain(m *testing.M) {
-	if os.Args[0] == "opencode-pty-launcher" {
-		os.Exit(sandbox.Main())
-	}
-	goleak.VerifyTestMain(m)
-}
-
-// sharedRuntime builds the launcher program if the test binary cannot serve. A launcher
-// runs without the Go runtime, which code built for the race detector cannot.
-var sharedRuntime = sync.OnceValues(func() (*sandbox.Runtime, error) {
-	if info, ok := debug.ReadBuildInfo(); ok && !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return sandbox.NewRuntime("/proc/self/exe")
-	}
-	dir, err := os.MkdirTemp("", "opty-launcher-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	build := exec.Command("go", "build", "-trimpath", "-o", dir+"/launcher", "opencode-pty-supervisor/cmd/opencode-pty-launcher")
-	build.Env = append(startingEnv, "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("build the launcher: %w\n%s", err, output)
-	}
-	return sandbox.NewRuntime(dir + "/launcher")
-})
-
-// startingEnv still has the real home, and so Go's caches.
-var startingEnv = os.Environ()
-
-// scratchHost gives the test a home of its own.
-func scratchHost(t *testing.T) policy.Host {
-	t.Setenv("HOME", t.TempDir())
-	t.Setenv("XDG_CONFIG_HOME", "")
-	t.Setenv("XDG_STATE_HOME", "")
-	host, err := policy.CurrentHost()
-	h.Must(t, err)
-	host.ExposureMark = project.Dir(host.StateDir).Exposure
-	return host
-}
+func TestMain(m *testing.M) { rig.Main(m) }
 
 // newPool returns a pool of real workspaces, without cgroups.
 func newPool(t *testing.T, host policy.Host) *workspace.Pool {
-	runtime, err := sharedRuntime()
-	h.Must(t, err)
-	watcher, err := watch.New()
-	h.Must(t, err)
-	t.Cleanup(watcher.Close)
-	mounts, err := watch.NewMounts()
-	h.Must(t, err)
-	t.Cleanup(mounts.Close)
+	runtime, watcher, mounts := rig.Parts(t)
 	pool := workspace.NewPool(workspace.Options{
 		Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Watcher: watcher, Mounts: mounts, Log: slog.New(slog.DiscardHandler),
 	})
@@ -95,7 +41,7 @@ type fixture struct {
 var errNoCgroup = errors.New("this test has no cgroup")
 
 func newFixture(t *testing.T, maxSessions int) *fixture {
-	host := scratchHost(t)
+	host := rig.Host(t)
 	m := NewManager(Options{
 		Resolver: policy.NewResolver(host), Pool: newPool(t, host), Limiter: &Limiter{Absent: errNoCgroup},
 		MaxSessions: maxSessions, Log: slog.New(slog.DiscardHandler), Placeholders: noPlaceholders{},

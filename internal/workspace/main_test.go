@@ -1,58 +1,24 @@
 package workspace
 
 import (
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/project"
-	"opencode-pty-supervisor/internal/workspace/watch"
 	"opencode-pty-supervisor/sandbox"
 	h "opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/rig"
 )
 
-// TestMain lets the test binary serve as the launcher program.
-func TestMain(m *testing.M) {
-	if os.Args[0] == "opencode-pty-launcher" {
-		os.Exit(sandbox.Main())
-	}
-	goleak.VerifyTestMain(m)
-}
-
-// sharedRuntime builds the launcher program if the test binary cannot serve. A launcher
-// runs without the Go runtime, which code built for the race detector cannot.
-var sharedRuntime = sync.OnceValues(func() (*sandbox.Runtime, error) {
-	if info, ok := debug.ReadBuildInfo(); ok && !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		return sandbox.NewRuntime("/proc/self/exe")
-	}
-	dir, err := os.MkdirTemp("", "opty-launcher-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-	build := exec.Command("go", "build", "-trimpath", "-o", dir+"/launcher", "opencode-pty-supervisor/cmd/opencode-pty-launcher")
-	build.Env = append(startingEnv, "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("build the launcher: %w\n%s", err, output)
-	}
-	return sandbox.NewRuntime(dir + "/launcher")
-})
-
-// startingEnv still has the real home, and so Go's caches.
-var startingEnv = os.Environ()
+func TestMain(m *testing.M) { rig.Main(m) }
 
 // A fixture is a pool of real workspaces, with a scratch home and no cgroups.
 type fixture struct {
@@ -63,23 +29,9 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T) *fixture {
-	t.Setenv("HOME", t.TempDir())
-	t.Setenv("XDG_CONFIG_HOME", "")
-	t.Setenv("XDG_STATE_HOME", "")
-	host, err := policy.CurrentHost()
-	h.Must(t, err)
-	state := project.Dir(host.StateDir)
-	host.ExposureMark = state.Exposure
-
-	runtime, err := sharedRuntime()
-	h.Must(t, err)
-	watcher, err := watch.New()
-	h.Must(t, err)
-	t.Cleanup(watcher.Close)
-	mounts, err := watch.NewMounts()
-	h.Must(t, err)
-	t.Cleanup(mounts.Close)
-	pool := NewPool(Options{Runtime: runtime, UID: host.UID, GID: host.GID, State: state, Watcher: watcher, Mounts: mounts, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
+	host := rig.Host(t)
+	runtime, watcher, mounts := rig.Parts(t)
+	pool := NewPool(Options{Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Watcher: watcher, Mounts: mounts, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
 	t.Cleanup(pool.Close)
 
 	f := &fixture{pool, t, host, policy.NewResolver(host)}
