@@ -51,6 +51,16 @@ func EachUser(t *testing.T, test func(t *testing.T, e *Env)) {
 	}
 }
 
+// EachRepo runs a test in a repository with one commit, by a user who has a git identity.
+func EachRepo(t *testing.T, test func(t *testing.T, e *Env)) {
+	Need(t, "git", "git")
+	EachUser(t, func(t *testing.T, e *Env) {
+		e.Write("~/.gitconfig", "[user]\nname = Test User\nemail = user@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n")
+		e.Outside("git init -q && echo one > file && git add . && git commit -qm one").OK()
+		test(t, e)
+	})
+}
+
 // NewAs returns a world for a user. Only root can name another than itself.
 func NewAs(t testing.TB, uid int) *Env {
 	t.Helper()

@@ -45,7 +45,7 @@ func TestABadConfigRunsNothing(t *testing.T) {
 }
 
 func TestPolicySaysWhatAndWhy(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Config("memory = \"512mb\"\nenv = [\"TOKEN=canary\"]\n[project.\"~/code/app\"]\nallow = [\"example.com\"]\n")
 		policy := strings.Join(strings.Fields(e.Opty("policy", "--profile", "browser", "--host-port", "5432").OK().Stdout), " ")
 		h.Contains(t, policy,

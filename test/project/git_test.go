@@ -7,7 +7,7 @@ import (
 )
 
 func TestTheProjectIsTheWorkTree(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Write("sub/dir/x", "")
 		h.Equal(t, at(e, "sub/dir").Inside("pwd; cat ../../file").OK().Stdout, e.Project+"/sub/dir\none\n")
 		at(e, "sub/dir").Inside("cat ../../file", "--project", "..").Fails()
@@ -28,7 +28,7 @@ func TestTheProjectIsTheWorkTree(t *testing.T) {
 }
 
 func TestCommittingWorksInEveryLayout(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Write("~/.config/git/ignore", "*.log\n")
 		e.Write("~/.gitconfig", e.Read("~/.gitconfig")+"[includeIf \"gitdir:~/code/\"]\npath = work.inc\n[http]\nextraHeader = canary\n")
 		e.Write("~/work.inc", "[user]\nemail = work@example.com\n")
@@ -60,7 +60,7 @@ func TestCommittingWorksInEveryLayout(t *testing.T) {
 }
 
 func TestAForgedGitLinkIsIgnored(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Outside(addSubmodule + " && git worktree add -q ../linked && echo secret > .git/canary").OK()
 		evil := at(e, "../evil")
 		evil.Write("file", "")
@@ -85,7 +85,7 @@ func TestAForgedGitLinkIsIgnored(t *testing.T) {
 }
 
 func TestAllOfGitCanBeReadOnly(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Outside("git worktree add -q ../linked").OK()
 		e.Config(`git = "read-only"`)
 		for _, e := range []*h.Env{e, at(e, "../linked")} {

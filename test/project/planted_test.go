@@ -18,7 +18,7 @@ func TestOneSessionCannotWeakenTheNext(t *testing.T) {
 		"a subdirectory's own .git": {"touch sub/.git", "sub", "grep secret .env top.key"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachRepo(t, func(_ *testing.T, e *h.Env) {
+			h.EachRepo(t, func(_ *testing.T, e *h.Env) {
 				e.Outside(addSubmodule + " && git init -q --bare ../bare.git && mkdir sub && echo secret | tee sub/.env sub/top.key").OK()
 				e.Config("rw = [\"~/code/bare.git\"]\nhide = [\"sub/*.key\"]\n[project.\"~/code/app\"]\nhide = [\"sub/.env\"]\n")
 				e.Inside(c.first).OK()
@@ -30,7 +30,7 @@ func TestOneSessionCannotWeakenTheNext(t *testing.T) {
 }
 
 func TestASymlinkCannotHideTheSystemFromLaterSessions(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Config(`hide = [".env", ".secret"]`)
 		e.Inside("ln -s /usr .env; ln -s . .secret").OK()
 		h.Equal(t, e.Inside("cat file").OK().Stdout, "one\n")
@@ -38,7 +38,7 @@ func TestASymlinkCannotHideTheSystemFromLaterSessions(t *testing.T) {
 }
 
 func TestReplacingASymlinkIsReported(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Outside("echo x > ../envrc; ln -s ../envrc .envrc; ln -s ../absent .mcp.json; ln -s absent opencode.json").OK()
 		h.Lacks(t, e.Inside("touch other").OK().Stderr, "WARNING")
 		h.Contains(t, e.Inside("rm .envrc .mcp.json; touch .envrc .mcp.json absent").OK().Stderr,
@@ -47,7 +47,7 @@ func TestReplacingASymlinkIsReported(t *testing.T) {
 }
 
 func TestAdviceLiftsNoMoreThanIsInTheWay(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		h.Contains(t, e.Inside("mv .git elsewhere").Fails().Stderr, "only outside")
 		e.Config("git = \"read-only\"\nhide = [\"file\"]\n")
 		stderr := e.Inside("git commit -am x").Fails().Stderr
@@ -57,7 +57,7 @@ func TestAdviceLiftsNoMoreThanIsInTheWay(t *testing.T) {
 }
 
 func TestOneProjectCannotRedirectAnothersMounts(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Write("~/.ssh/canary", "secret")
 		dotfiles := at(e, "~/dotfiles")
 		dotfiles.Write("bin/tool", "#!/bin/sh\necho tool\n")
@@ -86,7 +86,7 @@ func TestHidingReachesIntoCachesAndSettings(t *testing.T) {
 
 func TestANestedNamespaceFindsNoHiddenFile(t *testing.T) {
 	h.Need(t, "unshare", "util-linux")
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Write(".env", "canary")
 		const look = "unshare -Ur grep -rhs canary . /.opty; true"
 		h.Contains(t, e.Inside(look, "--profile", "browser").OK().Stdout, "canary")
@@ -97,7 +97,7 @@ func TestANestedNamespaceFindsNoHiddenFile(t *testing.T) {
 
 // The file system may give the new link the inode number of the old one.
 func TestALinkThatTheHostMadeAgainStaysInPlace(t *testing.T) {
-	eachRepo(t, func(_ *testing.T, e *h.Env) {
+	h.EachRepo(t, func(_ *testing.T, e *h.Env) {
 		e.Outside("mv .git/hooks hooks").OK()
 		for range 4 {
 			e.Outside("rm -f .git/hooks; ln -s ../hooks .git/hooks").OK()

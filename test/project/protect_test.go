@@ -25,7 +25,7 @@ const tamper = `tamper() {
 `
 
 func TestProtectedPathsCannotBeChanged(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Outside(addSubmodule + " && git config include.path ../conf/git.inc && git init -q ../tree/repo").OK()
 		paths := []string{".git/config", ".git/modules/deps/lib/config", "deps/lib/.git", "../tree/repo/.git/config"}
 		for _, path := range []string{
@@ -47,7 +47,7 @@ func TestProtectedPathsCannotBeChanged(t *testing.T) {
 }
 
 func TestAHostsReplacementIsProtectedAgain(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		job := e.Spawn(e.Command("opty", "run", "sh", "-c", `while echo up; read line; do (: >> .git/config) 2>/dev/null && echo writable; done; true`))
 		h.Equal(t, job.Line(), "up")
 		for range 3 {
@@ -63,7 +63,7 @@ func TestAHostsReplacementIsProtectedAgain(t *testing.T) {
 }
 
 func TestAChangeBeforeProtectionReturnsIsReported(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		job := e.Spawn(e.Command("opty", "run", "sh", "-c", "echo up; cat"))
 		h.Equal(t, job.Line(), "up")
 		// What a session that won the race would have: the new file, open for writing.
@@ -77,7 +77,7 @@ func TestAChangeBeforeProtectionReturnsIsReported(t *testing.T) {
 }
 
 func TestNewFilesThatTheHostRunsAreReported(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Write(".envrc", "old\n")
 		const list = "find . | sort"
 		before := e.Outside(list).Stdout
@@ -100,7 +100,7 @@ func TestNewFilesThatTheHostRunsAreReported(t *testing.T) {
 }
 
 func TestAnObstacleIsNamedWithItsSetting(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Write(".husky/_/pre-commit", "#!/bin/sh\n. .husky/pre-commit\n")
 		e.Write(".husky/pre-commit", "echo hook ran >&2\n")
 		e.Outside(`echo 1 > .mcp.json; git add .; git commit -qm mcp; git init -q --bare remote.git; echo remote.git > .git/info/exclude
@@ -130,7 +130,7 @@ func TestAnObstacleIsNamedWithItsSetting(t *testing.T) {
 }
 
 func TestChosenFilesAreHidden(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		for _, path := range []string{".env", "api/.env.local", "keys/a"} {
 			e.Write(path, "secret")
 		}
@@ -143,7 +143,7 @@ func TestChosenFilesAreHidden(t *testing.T) {
 }
 
 func TestNoFileInAProjectWidensThePolicy(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Write("~/.ssh/canary", "secret")
 		e.Config(`ro = ["~/code/app/data"]`)
 		e.Inside("ln -s ~/.ssh data").OK()

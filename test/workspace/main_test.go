@@ -13,10 +13,7 @@ func TestMain(m *testing.M) { h.Main(m) }
 // eachRepo runs a test in a repository with one commit, under a supervisor that has said
 // what it says only once.
 func eachRepo(t *testing.T, test func(t *testing.T, e *h.Env)) {
-	h.Need(t, "git", "git")
-	h.EachUser(t, func(t *testing.T, e *h.Env) {
-		e.Write("~/.gitconfig", "[user]\nname = Test User\nemail = user@example.com\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n")
-		e.Outside("git init -q && echo one >file && git add . && git commit -qm one").OK()
+	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Inside("true").OK()
 		test(t, e)
 	})
