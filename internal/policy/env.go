@@ -3,11 +3,11 @@ package policy
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/policy/config"
+	"opencode-pty-supervisor/internal/policy/gitconfig"
 )
 
 // personalVariables are passed from a person's shell. A * ends a prefix.
@@ -18,14 +18,14 @@ var personalVariables = []string{
 
 // toolchainVariables are passed to every session whose caller sends them. None
 // is a place for credentials.
-var toolchainVariables = slices.Concat(goVariables, []string{
+var toolchainVariables = slices.Concat(goVariables, gitVariables, []string{
 	"CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "PKG_CONFIG_PATH",
 	"RUSTUP_TOOLCHAIN", "RUSTUP_AUTO_INSTALL", "RUSTFLAGS", "RUST_BACKTRACE", "CARGO_NET_OFFLINE",
 	"PYENV_VERSION", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "PIP_DISABLE_PIP_VERSION_CHECK", "NIX_PROFILES",
 })
 
 // selectsToolchains are the only ones that a policy depends on.
-var selectsToolchains = slices.Concat(readPlaces, writtenPlaces, certificateFiles, registryVariables, []string{
+var selectsToolchains = slices.Concat(readPlaces, writtenPlaces, certificateFiles, registryVariables, gitConfigVariables, []string{
 	"PATH", "GOENV", "GOPROXY", "GOSUMDB", "XDG_CACHE_HOME", "XDG_DATA_HOME",
 	"NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "PIP_CONFIG_FILE", "OPENCODE_CONFIG_DIR",
 })
@@ -38,8 +38,10 @@ type environment struct {
 	installs bool
 	// added are NAME=VALUE settings that toolchains need. The later one wins.
 	added []string
-	// gitOverrides are git settings that must be false.
-	gitOverrides []string
+	// gitOverrides are git settings that win over every config file.
+	gitOverrides []gitconfig.Entry
+	// unsigned says that the user signs with git, and sessions do not.
+	unsigned bool
 	// extra is the config's env list.
 	extra []string
 }
@@ -66,10 +68,6 @@ func (p *Policy) Env(launch *api.Launch) ([]string, error) {
 		}
 		set(p.env.added...)
 		set(filterEnv(launch.Environ, toolchainVariables)...)
-		for i, key := range p.env.gitOverrides {
-			n := strconv.Itoa(i)
-			set("GIT_CONFIG_KEY_"+n+"="+key, "GIT_CONFIG_VALUE_"+n+"=false", "GIT_CONFIG_COUNT="+strconv.Itoa(i+1))
-		}
 	}
 	for _, variable := range slices.Concat(p.env.extra, launch.Env) {
 		if err := config.CheckEnv(variable); err != nil {
@@ -80,6 +78,9 @@ func (p *Policy) Env(launch *api.Launch) ([]string, error) {
 		} else {
 			set(filterEnv(launch.Environ, []string{variable})...)
 		}
+	}
+	if len(launch.Environ) > 0 {
+		set(gitconfig.AddToEnviron(env, p.env.gitOverrides)...)
 	}
 	return env, nil
 }

@@ -103,11 +103,6 @@ func (b *builder) loadGitConfig(gitDir string, files ...string) gitconfig.Config
 	return gitconfig.Loader{Home: b.host.Home, GitDir: gitDir, ReadFile: b.probe.read}.Load(files...)
 }
 
-// userGitConfigs are the user's own files, the weaker one first.
-func (b *builder) userGitConfigs() []string {
-	return []string{b.configHome() + "/git/config", b.host.Home + "/.gitconfig"}
-}
-
 func (b *builder) configHome() string { return filepath.Dir(filepath.Dir(b.host.ConfigFile)) }
 
 // protectWorkTree guards all that makes git on the host run a program there.
@@ -126,16 +121,14 @@ func (b *builder) protectWorkTree(tree string) error {
 	b.pinRoute(b.probe.follow(link))
 
 	common := commonDir(gitDir)
-	files := append(b.userGitConfigs(), common+"/config", gitDir+"/config.worktree")
-	config := b.loadGitConfig(gitDir, append([]string{"/etc/gitconfig"}, files...)...)
+	config := b.gitLoader(tree, gitDir).Load(append(b.userGitConfigs(), common+"/config", gitDir+"/config.worktree")...)
 	if config.Incomplete {
 		b.warn("the git config of %q is too large or too deep to follow, so files that it names may be unprotected", tree)
 	}
 	for _, file := range append(b.userGitConfigs(), config.Includes...) {
 		b.freeze(file, "git's config includes it")
 	}
-	if hooks := config.Get("core.hooksPath"); hooks != "" {
-		hooks = b.fromDir(tree, hooks)
+	for _, hooks := range b.hooksPaths(config, tree) {
 		if filepath.Base(hooks) == "_" { // husky's stubs, which run the scripts beside them
 			hooks = filepath.Dir(hooks)
 		}

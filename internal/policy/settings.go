@@ -138,7 +138,13 @@ func (b *builder) layers(file *config.File) ([]config.Layer, error) {
 		layers = append(layers, builtin, own)
 		b.note("profile", b.Profile, byFlag)
 	}
-	for _, dir := range slices.Sorted(maps.Keys(file.Projects)) {
+	dirs := slices.Sorted(maps.Keys(file.Projects))
+	for _, dir := range dirs {
+		if section := file.Projects[dir]; isGitReadOnly(section) && b.usesGitDirOf(b.probe.follow(dir).real) {
+			layers = append(layers, config.Layer{Source: section.Source, Git: section.Git})
+		}
+	}
+	for _, dir := range dirs {
 		// A symlink inside the project must not draw another project's section.
 		r := b.probe.follow(dir)
 		if r.real == b.Project && !r.passes(b.Project) {
@@ -161,10 +167,24 @@ func restrictions(section config.Layer, dir string) config.Layer {
 		}
 		inherited.Hide = append(inherited.Hide, pattern)
 	}
-	if section.Git != nil && *section.Git == "read-only" {
+	if isGitReadOnly(section) {
 		inherited.Git = section.Git
 	}
 	return inherited
+}
+
+func isGitReadOnly(l config.Layer) bool { return l.Git != nil && *l.Git == "read-only" }
+
+// usesGitDirOf reports whether the project, or a work tree around it, keeps its git directory
+// in dir or in dir's git directory. Linked worktrees and submodules do.
+func (b *builder) usesGitDirOf(dir string) bool {
+	theirs := b.gitDirOf(dir)
+	for tree := b.Project; b.tooWide(tree) == ""; tree = parentOf(tree) {
+		if ours := b.gitDirOf(tree); ours != "" && (within(ours, dir) || theirs != "" && within(ours, theirs)) {
+			return true
+		}
+	}
+	return false
 }
 
 func flagLayer(f api.Flags) (l config.Layer, err error) {

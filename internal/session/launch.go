@@ -86,8 +86,9 @@ func (m *Manager) Launch(ctx context.Context, request Request) (*Session, []stri
 	for attempt := 1; ; attempt++ {
 		more, err := m.start(ctx, s)
 		if notices = append(notices, more...); err == nil {
+			notices = slices.Concat(s.Policy.WarningsFor(request.Argv), notices)
 			m.begin(s)
-			return s, printable.Texts(slices.Concat(s.Policy.Warnings, notices)), nil
+			return s, printable.Texts(notices), nil
 		}
 		if !errors.Is(err, sandbox.ErrStale) || attempt == launchAttempts {
 			m.unreserve(s)

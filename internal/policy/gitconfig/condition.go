@@ -10,8 +10,50 @@ import (
 // maxPattern is PATH_MAX. It bounds the time that one match can take.
 const maxPattern = 4096
 
-// holds evaluates the condition of an includeIf in file. An unknown one is false.
-func (w *walk) holds(condition, file string) bool {
+// pathConditions match a directory of the repository against a pattern.
+var pathConditions = []string{"gitdir", "gitdir/i", "worktree", "worktree/i"}
+
+var escapeGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+
+// anchor spells out the "~" or "./" that begins the pattern of a condition in file.
+func (l Loader) anchor(condition, file string) string {
+	kind, pattern, _ := strings.Cut(condition, ":")
+	if !slices.Contains(pathConditions, kind) {
+		return condition
+	}
+	if rest, ok := strings.CutPrefix(pattern, "./"); ok && file != "" {
+		dir, _ := filepath.Split(physical(file))
+		return kind + ":" + escapeGlob.Replace(dir) + rest
+	}
+	if l.Home != "" && strings.HasPrefix(pattern, "~") {
+		l.Home = physical(l.Home)
+	}
+	if expanded, ok := l.expand(pattern); ok {
+		return kind + ":" + expanded
+	}
+	return condition
+}
+
+// CouldHold reports whether the setting could be active for some repository in one of
+// the directories, whatever its branch and its remotes.
+func (s Setting) CouldHold(dirs []string) bool {
+	return s.Active || !slices.ContainsFunc(s.Conditions, func(condition string) bool {
+		kind, start, _ := strings.Cut(strings.ToLower(condition), ":")
+		if !slices.Contains(pathConditions, kind) || !filepath.IsAbs(start) {
+			return false
+		}
+		if i := strings.IndexAny(start, `*?[\`); i >= 0 {
+			start = start[:i]
+		}
+		return !slices.ContainsFunc(dirs, func(dir string) bool {
+			dir = strings.ToLower(dir) + "/"
+			return strings.HasPrefix(dir, start) || strings.HasPrefix(start, dir)
+		})
+	})
+}
+
+// holds evaluates an anchored condition. An unknown one is false.
+func (w *walk) holds(condition string) bool {
 	if len(condition) > maxPattern {
 		w.Incomplete = true
 		return false
@@ -25,9 +67,13 @@ func (w *walk) holds(condition, file string) bool {
 	}
 	switch kind, pattern, _ := strings.Cut(condition, ":"); kind {
 	case "gitdir":
-		return w.inGitDir("", pattern, file)
+		return matchDir("", pattern, w.GitDir)
 	case "gitdir/i":
-		return w.inGitDir("(?i)", pattern, file)
+		return matchDir("(?i)", pattern, w.GitDir)
+	case "worktree":
+		return w.WorkTree != "" && matchDir("", pattern, physical(w.WorkTree))
+	case "worktree/i":
+		return w.WorkTree != "" && matchDir("(?i)", pattern, physical(w.WorkTree))
 	case "onbranch":
 		head, err := w.ReadFile(filepath.Join(w.GitDir, "HEAD"))
 		branch, ok := strings.CutPrefix(strings.TrimSpace(string(head)), "ref: refs/heads/")
@@ -36,21 +82,11 @@ func (w *walk) holds(condition, file string) bool {
 	return false
 }
 
-func (l Loader) inGitDir(flags, pattern, file string) bool {
-	if l.Home != "" {
-		l.Home = physical(l.Home)
-	}
-	pattern, ok := l.expand(pattern)
-	switch {
-	case !ok:
-		return false
-	case strings.HasPrefix(pattern, "./"):
-		dir, _ := filepath.Split(physical(file))
-		pattern = regexp.QuoteMeta(dir) + pattern[2:] // globs share the backslash
-	case !filepath.IsAbs(pattern):
+func matchDir(flags, pattern, dir string) bool {
+	if !filepath.IsAbs(pattern) {
 		pattern = "**/" + pattern
 	}
-	return matchAny(flags+translate(andBelow(pattern)), l.GitDir, physical(l.GitDir))
+	return matchAny(flags+translate(andBelow(pattern)), dir, physical(dir))
 }
 
 func andBelow(pattern string) string {

@@ -11,6 +11,8 @@ const (
 	maxDepth    = 10 // as in git
 	maxIncludes = 1024
 	maxLoaded   = 16 << 20
+	// settingOverhead is about what an entry takes in a Config, besides its text.
+	settingOverhead = 160
 )
 
 // A Loader reads config files as git would for one repository.
@@ -19,6 +21,12 @@ type Loader struct {
 	GitDir string // empty outside a repository
 	// ReadFile must not block on a FIFO or read without bound: an include can name anything.
 	ReadFile func(path string) ([]byte, error)
+	// WorkTree is empty in a bare repository.
+	WorkTree string
+	// Overrides are the environment's entries, which come after all files.
+	Overrides []Entry
+	// MayInclude, if set, says whether to read the file that a setting includes.
+	MayInclude func(Setting) bool
 }
 
 // Load reads the files in order, with their includes. It skips those that it cannot read.
@@ -50,47 +58,75 @@ func (l Loader) walk(paths, urls []string) *walk {
 	w := &walk{Loader: l, urls: urls}
 	for _, path := range paths {
 		if path, err := filepath.Abs(path); err == nil {
-			w.file(path, nil, true)
+			w.file(Setting{File: path, Root: path, Active: true}, nil)
 		}
 	}
+	w.entries(l.Overrides, Setting{Active: true}, nil)
 	return w
 }
 
-// file follows the includes of path. Its entries count only if it is active.
-func (w *walk) file(path string, parents []string, active bool) {
-	if slices.Contains(parents, path) {
+// file reads from.File. The rest of from says how git got there.
+func (w *walk) file(from Setting, parents []string) {
+	if slices.Contains(parents, from.File) {
 		return
 	}
-	data, err := w.ReadFile(path)
+	data, err := w.ReadFile(from.File)
 	if err != nil || !w.afford(len(data)) {
 		return
 	}
 	entries, tooLarge := parse(data)
 	w.Incomplete = w.Incomplete || tooLarge
-	for _, e := range entries {
-		if !w.afford(len(e.Key) + entryOverhead) {
+	w.entries(entries, from, parents)
+}
+
+// entries records the entries of one source, and follows their includes.
+func (w *walk) entries(entries []Entry, s Setting, parents []string) {
+	for _, s.Entry = range entries {
+		if !w.afford(len(s.Key) + settingOverhead) {
 			return
 		}
-		if active {
-			w.Entries = append(w.Entries, e)
+		if s.Active {
+			w.Entries = append(w.Entries, s.Entry)
 		}
-		condition, isInclude := includeCondition(e.Key)
-		if !isInclude || e.Value == "" {
-			continue
+		s.Include = w.target(s, len(parents))
+		w.Settings = append(w.Settings, s)
+		if s.Include != "" {
+			w.include(s, parents)
 		}
-		if w.includes++; w.includes > maxIncludes || len(parents) == maxDepth {
-			w.Incomplete = true
-			continue
-		}
-		target, ok := w.resolve(e.Value, filepath.Dir(path))
-		if !ok {
-			continue
-		}
-		if !slices.Contains(w.Includes, target) {
-			w.Includes = append(w.Includes, target)
-		}
-		w.file(target, append(parents, path), active && (e.Key == "include.path" || w.holds(condition, path)))
 	}
+}
+
+// target returns the file that a setting includes, or "". Unlike other paths, git
+// gives that of an include no ":(optional)" prefix.
+func (w *walk) target(s Setting, depth int) string {
+	if _, isInclude := includeCondition(s.Key); !isInclude || s.Value == "" {
+		return ""
+	}
+	if w.includes++; w.includes > maxIncludes || depth == maxDepth {
+		w.Incomplete = true
+		return ""
+	}
+	if target, ok := w.resolve(s.Value, filepath.Dir(s.File)); ok && filepath.IsAbs(target) {
+		return target
+	}
+	return ""
+}
+
+func (w *walk) include(s Setting, parents []string) {
+	if !slices.Contains(w.Includes, s.Include) {
+		w.Includes = append(w.Includes, s.Include)
+	}
+	if w.MayInclude != nil && !w.MayInclude(s) {
+		return
+	}
+	inner := Setting{File: s.Include, Root: s.Root, Conditions: s.Conditions, Active: s.Active}
+	if s.Key != "include.path" {
+		condition, _ := includeCondition(s.Key)
+		condition = w.anchor(condition, s.File)
+		inner.Conditions = append(slices.Clip(s.Conditions), condition)
+		inner.Active = s.Active && w.holds(condition)
+	}
+	w.file(inner, append(parents, s.File))
 }
 
 func (w *walk) afford(size int) bool {
@@ -105,6 +141,23 @@ func includeCondition(key string) (condition string, isInclude bool) {
 		return middle[1 : len(middle)-1], true
 	}
 	return "", key == "include.path"
+}
+
+// OptionalPrefix marks a path that counts as unset if it does not exist.
+const OptionalPrefix = ":(optional)"
+
+// Path returns the absolute path that a value names for a git that runs in dir.
+// It returns "" for an empty value, and for a path in git's own installation.
+func (l Loader) Path(value, dir string) string {
+	value = strings.TrimPrefix(value, OptionalPrefix)
+	path, ok := l.expand(value)
+	switch {
+	case !ok || value == "" || strings.HasPrefix(value, "%(prefix)/"):
+		return ""
+	case filepath.IsAbs(path):
+		return path
+	}
+	return dir + "/" + path
 }
 
 // resolve returns the file that an include in dir names.

@@ -33,7 +33,7 @@ func TestLoadAgreesWithGit(t *testing.T) {
 	}
 
 	gitDir := home + "/Work/app/.git"
-	got := Loader{home, gitDir, os.ReadFile}.Load(home+"/absent", home+"/.gitconfig", gitDir+"/config")
+	got := Loader{Home: home, GitDir: gitDir, ReadFile: os.ReadFile}.Load(home+"/absent", home+"/.gitconfig", gitDir+"/config")
 	want := gitList(git(t, home, "", "-C", "Work/app", "config", "--list", "-z"))
 	if !slices.Equal(got.Entries, want) || got.Incomplete {
 		t.Errorf("got\n%s\nwant\n%s", Format(got.Entries), Format(want))
@@ -49,6 +49,34 @@ func TestIncludesListsWhatCouldBeRead(t *testing.T) {
 	got := Loader{Home: home, ReadFile: os.ReadFile}.Load(home + "/config")
 	if want := []string{home + "/off", home + "/absent", home + "/config"}; !slices.Equal(got.Includes, want) || got.Get("a.b") != "" {
 		t.Errorf("got %+v, want includes %q", got, want)
+	}
+}
+
+func TestWorkTreeConditions(t *testing.T) {
+	home := physical(t.TempDir())
+	for condition, want := range map[string]bool{
+		"worktree:~/Work/": true, "worktree:~/Work/app": true, "worktree:app": true, "worktree:./Work/*": true, "worktree/i:~/work/": true,
+		"worktree:~/Work/app/": false, "worktree:~/work/": false, "worktree:~/main/": false,
+	} {
+		write(t, home, map[string]string{"config": "[includeIf \"" + condition + "\"]\npath = extra\n", "extra": "[a]\nb\n"})
+		loader := Loader{Home: home, GitDir: home + "/main/.git/worktrees/app", WorkTree: home + "/Work/app", ReadFile: os.ReadFile}
+		if got := loader.Load(home + "/config").Bool("a.b"); got != want {
+			t.Errorf("%s: got %v", condition, got)
+		}
+		if loader.WorkTree = ""; loader.Load(home + "/config").Bool("a.b") {
+			t.Errorf("%s holds in a bare repository", condition)
+		}
+	}
+}
+
+func TestPath(t *testing.T) {
+	for value, want := range map[string]string{
+		"hooks": "/app/hooks", "/hooks": "/hooks", "~/hooks": "/home/hooks", ":(optional)hooks": "/app/hooks", ":(optional)~/hooks": "/home/hooks",
+		"": "", ":(optional)": "", "%(prefix)/hooks": "",
+	} {
+		if got := (Loader{Home: "/home"}).Path(value, "/app"); got != want {
+			t.Errorf("%q: got %q, want %q", value, got, want)
+		}
 	}
 }
 
