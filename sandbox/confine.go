@@ -22,9 +22,13 @@ func confine(s *bare.Script, name string, capabilities uint32, filter []unix.Soc
 	}
 	keepCapabilities(s, capabilities)
 	s.Call(unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+	loadFilter(s, filter, 0)
+}
+
+func loadFilter(s *bare.Script, filter []unix.SockFilter, flags uintptr) {
 	program := struct{ length, instructions uintptr }{uintptr(len(filter)), bare.Data(s, filter...)} // struct sock_fprog
 	// Without SPEC_ALLOW, kernels before 5.16 slow a filtered process down with Spectre mitigations.
-	s.Call(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, bare.Data(s, program))
+	s.Call(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags|unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, bare.Data(s, program))
 }
 
 // keepCapabilities drops all but those in the mask.
@@ -79,18 +83,23 @@ func launcherFilter(profile seccomp.Profile, pass bare.Pass) []unix.SockFilter {
 	return slices.Concat(filter, profile.Program())
 }
 
-// A condition says that a 32-bit word of struct seccomp_data has a value.
-type condition struct{ offset, value uint32 }
+// A condition compares a 32-bit word of struct seccomp_data with a value.
+type condition struct {
+	offset     uint32
+	comparison uint16
+	value      uint32
+}
 
-func isCall(number uint32) condition       { return condition{0, number} }
-func lowHalf(arg, value uint32) condition  { return condition{16 + 8*arg, value} }
-func highHalf(arg, value uint32) condition { return condition{20 + 8*arg, value} }
+func isCall(number uint32) condition       { return condition{0, unix.BPF_JEQ, number} }
+func lowHalf(arg, value uint32) condition  { return condition{16 + 8*arg, unix.BPF_JEQ, value} }
+func highHalf(arg, value uint32) condition { return condition{20 + 8*arg, unix.BPF_JEQ, value} }
+func hasBit(arg, bit uint32) condition     { return condition{16 + 8*arg, unix.BPF_JSET, bit} }
 
 func isArch() condition {
 	if runtime.GOARCH == "arm64" {
-		return condition{4, unix.AUDIT_ARCH_AARCH64}
+		return condition{4, unix.BPF_JEQ, unix.AUDIT_ARCH_AARCH64}
 	}
-	return condition{4, unix.AUDIT_ARCH_X86_64}
+	return condition{4, unix.BPF_JEQ, unix.AUDIT_ARCH_X86_64}
 }
 
 // rule returns the action if all the conditions hold, and otherwise goes on to what follows it.
@@ -98,7 +107,7 @@ func rule(action uint32, conditions ...condition) (instructions []unix.SockFilte
 	for i, c := range conditions {
 		instructions = append(instructions,
 			unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: c.offset},
-			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: c.value, Jf: uint8(2*(len(conditions)-i) - 1)},
+			unix.SockFilter{Code: unix.BPF_JMP | c.comparison | unix.BPF_K, K: c.value, Jf: uint8(2*(len(conditions)-i) - 1)},
 		)
 	}
 	return append(instructions, unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action})

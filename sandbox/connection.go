@@ -15,7 +15,7 @@ import (
 
 // revision changes with the messages below and the types that they hold, and with
 // package bare, so that a launcher program of another build is recognised.
-const revision = "4"
+const revision = "5"
 
 // connectionFD is where the workspace's process finds its connection.
 const connectionFD = 3
@@ -33,6 +33,7 @@ const (
 	opSpawn             // takes the control socket and a user namespace; returns launcherFiles
 	opRenew             // takes a launcher's pidfd and pin site
 	opMend              // likewise
+	opMove              // takes a launcher's pidfd
 )
 
 // A message asks the workspace's process for one operation.
@@ -44,6 +45,8 @@ type message struct {
 	Slot   int
 	Build  bool
 	Cgroup string
+	// From and To are for opMove.
+	From, To string
 	// Plan also carries the guards for opRenew, and the plan that opMend checks.
 	Plan Plan
 }

@@ -17,6 +17,7 @@ const maxGuardAttempts = 64
 type guarder struct {
 	// hostProc is the host's /proc, and site the pin site.
 	hostProc, site int
+	host           *hostView
 }
 
 func (gr guarder) apply(guards []Guard) error {
@@ -55,6 +56,8 @@ func (gr guarder) coverAll(guards []Guard, vs views) (err error) {
 			return err
 		}
 	}
+	holder := holder{guarder: gr, inside: -1}
+	defer holder.close()
 	for _, g := range guards {
 		if g.Kind == GuardPin {
 			continue
@@ -65,7 +68,12 @@ func (gr guarder) coverAll(guards []Guard, vs views) (err error) {
 		if !occupied[g.Path] {
 			source = vs.existing(g.Path)
 		}
-		if err := coverOne(g, source); err != nil {
+		if g.Kind == GuardHold {
+			err = holder.hold(g)
+		} else {
+			err = coverOne(g, source)
+		}
+		if err != nil {
 			return fmt.Errorf("protect %q: %w", g.Path, err)
 		}
 		if occupied != nil {
@@ -105,6 +113,10 @@ func coverOne(g Guard, source *view) error {
 		switch {
 		case g.Kind == GuardReplace && !isDir(stat):
 			return cover(target, unix.AT_FDCWD, stagedFile(g.Path))
+		case g.Kind == GuardDeny && isDir(stat):
+			return cover(target, unix.AT_FDCWD, deniedDir)
+		case g.Kind == GuardDeny:
+			return cover(target, unix.AT_FDCWD, deniedFile)
 		case g.Kind != GuardFreeze:
 			return cover(target, unix.AT_FDCWD, emptyFor(stat))
 		case source == nil:

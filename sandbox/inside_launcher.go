@@ -105,7 +105,7 @@ func (b *builder) enterOwnMounts(d *draft) error {
 		return err
 	}
 	d.pinSite = os.NewFile(uintptr(site), "pins")
-	guarder := guarder{hostProc: b.hostProc, site: site}
+	guarder := b.guarderAt(site)
 	if err := finishRoot(d.template.own, d.cgroupMount, guarder); err != nil {
 		return err
 	}
@@ -176,6 +176,9 @@ func (d *draft) script(forker *bare.Forker, pass bare.Pass) *bare.Script {
 	}
 	// The capability is for the command's cgroup namespace. The command drops it before execve.
 	confine(s, launcherName, 1<<unix.CAP_SYS_ADMIN, launcherFilter(profile, pass))
+	if d.template.plan.Intercept {
+		intercept(s)
+	}
 	return s
 }
 

@@ -188,7 +188,7 @@ func openAs(dirfd int, name string, dir bool) (int, error) {
 		return -1, err
 	}
 	var stat unix.Stat_t
-	if unix.Fstat(fd, &stat) != nil || isDir(&stat) != dir || stat.Mode&unix.S_IFMT == unix.S_IFLNK {
+	if unix.Fstat(fd, &stat) != nil || isDir(&stat) != dir || isSymlink(&stat) {
 		_ = unix.Close(fd)
 		return -1, errWrongType
 	}

@@ -11,9 +11,11 @@ import (
 // The staging directory holds what guards are made of. It has mode 0 on the
 // read-only root, which keeps out all but a nested user namespace.
 const (
-	staging   = "/.opty"
-	emptyFile = staging + "/empty"
-	emptyDir  = staging + "/empty.d"
+	staging    = "/.opty"
+	emptyFile  = staging + "/empty"
+	emptyDir   = staging + "/empty.d"
+	deniedFile = staging + "/denied"
+	deniedDir  = staging + "/denied.d"
 	// pinSite is where the views that hold pins are mounted, and pinCover what hides it.
 	pinCover = staging + "/pins"
 	pinSite  = pinCover + "/site"
@@ -33,6 +35,8 @@ func stage(plan Plan) error {
 		unix.Mkdir("."+pinCover, 0),
 		unix.Mkdir("."+pinSite, 0),
 		createFile("."+emptyFile, ""),
+		unix.Mkdir("."+deniedDir, 0),
+		unix.Mknod("."+deniedFile, unix.S_IFREG, 0),
 	)
 	for _, m := range plan.Mounts {
 		if m.Kind == MountFile {

@@ -55,7 +55,7 @@ func (b *builder) guardTemplate(guards []Guard) error {
 		return err
 	}
 	defer unix.Close(site)
-	return guarder{hostProc: b.hostProc, site: site}.apply(guards)
+	return b.guarderAt(site).apply(guards)
 }
 
 func (t *template) isDamaged() bool {

@@ -105,10 +105,14 @@ func (b *builder) obey(m message, files []*os.File) (reply, []*os.File, error) {
 		return reply{}, []*os.File{namespace}, err
 	case opSpawn:
 		return b.spawn(m, files[0], files[1])
+	case opMove:
+		return reply{}, nil, move(process{files[0]}, m.From, m.To)
 	default:
 		return reply{}, nil, b.reguard(m, process{files[0]}, files[1])
 	}
 }
+
+func (b *builder) guarderAt(site int) guarder { return guarder{b.hostProc, site, b.view} }
 
 // reguard applies guards among a launcher's mounts.
 func (b *builder) reguard(m message, launcher process, pinSite *os.File) error {
@@ -119,7 +123,7 @@ func (b *builder) reguard(m message, launcher process, pinSite *os.File) error {
 	if err != nil {
 		return fmt.Errorf("enter the session's mounts: %w", err)
 	}
-	guarder := guarder{hostProc: b.hostProc, site: int(pinSite.Fd())}
+	guarder := b.guarderAt(int(pinSite.Fd()))
 	if m.Op == opMend {
 		return guarder.mend(m.Plan)
 	}

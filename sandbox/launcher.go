@@ -30,6 +30,8 @@ type Launcher struct {
 	plan      Plan
 	// control carries the request and signals to the process, and its reports back.
 	control *os.File
+	// listener is nil unless the plan intercepts calls.
+	listener *os.File
 	launcherFiles
 	noTerminal string
 	members    members
@@ -90,6 +92,9 @@ func (l *Launcher) build(userNamespace *os.File, cgroupDir string) error {
 	}
 	if err := ready.Err(); err != nil {
 		return explain(fmt.Errorf("confine the launcher: %w", err))
+	}
+	if l.plan.Intercept {
+		return l.receiveListener()
 	}
 	return nil
 }
@@ -233,6 +238,7 @@ func (l *Launcher) Close() {
 		l.killing.Store(true)
 		_, _ = l.awaitMembers(ctx, true)
 	}
+	defer closeAll(l.listener) // waits for Intercept, which may be waiting for the lock
 	l.open.Lock()
 	defer l.open.Unlock()
 	if l.closed {

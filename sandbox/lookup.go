@@ -21,13 +21,7 @@ func (e *ExecError) Unwrap() error { return e.errno }
 
 // lookUp opens a path as the command would resolve it, symlinks included.
 func (l *Launcher) lookUp(name string) (fd int, stat unix.Stat_t, err error) {
-	how := &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS}
-	withFD(l.root, func(root int) {
-		// The kernel asks for another try if anything was renamed while it followed a "..".
-		for err = unix.EAGAIN; errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR); {
-			fd, err = unix.Openat2(root, name, how)
-		}
-	})
+	withFD(l.root, func(root int) { fd, err = openInRoot(root, name, unix.O_PATH, unix.RESOLVE_NO_MAGICLINKS) })
 	if err != nil {
 		return -1, stat, err
 	}
@@ -36,6 +30,14 @@ func (l *Launcher) lookUp(name string) (fd int, stat unix.Stat_t, err error) {
 		return -1, stat, err
 	}
 	return fd, stat, nil
+}
+
+func openInRoot(root int, name string, flags, resolve uint64) (fd int, err error) {
+	// The kernel asks for another try if anything was renamed while it followed a "..".
+	for err = unix.EAGAIN; errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR); {
+		fd, err = unix.Openat2(root, name, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: resolve | unix.RESOLVE_IN_ROOT})
+	}
+	return fd, err
 }
 
 // modeAt returns the mode of what a name leads to from dir.

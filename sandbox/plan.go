@@ -36,6 +36,9 @@ type Plan struct {
 	// Trust says which of those can also inspect each other, through /proc and ptrace:
 	// the ones whose plans have the same text here.
 	Trust string
+	// Intercept has the command's calls that add or remove a name wait for
+	// Launcher.Intercept, which must then be running.
+	Intercept bool
 }
 
 // Equal reports whether a launcher built for p serves q as well.
@@ -44,7 +47,8 @@ func (p Plan) Equal(q Plan) bool {
 }
 
 func (p Plan) sameRoot(q Plan) bool {
-	return p.Nested == q.Nested && p.Epoch == q.Epoch && p.SharedPIDs == q.SharedPIDs && slices.Equal(p.Mounts, q.Mounts) && slices.Equal(p.Guards, q.Guards)
+	return p.Nested == q.Nested && p.Epoch == q.Epoch && p.SharedPIDs == q.SharedPIDs && p.Intercept == q.Intercept &&
+		slices.Equal(p.Mounts, q.Mounts) && slices.Equal(p.Guards, q.Guards)
 }
 
 // split divides the plan into what its launchers can share, and what each has of
@@ -128,6 +132,11 @@ const (
 	GuardHide
 	// GuardReplace shows a read-only file that holds Content instead.
 	GuardReplace
+	// GuardDeny shows an empty file or directory that nobody may read.
+	GuardDeny
+	// GuardHold shows the host's Source instead, writable. Source may be a symlink, which is
+	// then shown as one. If it is missing or of the wrong type, the path is frozen.
+	GuardHold
 )
 
 // A Guard covers a path that the mounts made visible. A missing path is left
@@ -139,6 +148,9 @@ type Guard struct {
 	Content string
 	// ID is what was at Path when the plan was made. It only tells plans apart.
 	ID FileID
+	// Source is for GuardHold. Cover, if set, is a symlink of the host's that is shown in
+	// front of a Source that is a file, until the guard is renewed without it.
+	Source, Cover string
 }
 
 // A FileID identifies a file for as long as it exists.

@@ -41,9 +41,7 @@ func (w *Watcher) NewSet(handler Handler) *Set {
 // Add watches more paths. One whose directory is missing or unreadable is passed over.
 func (s *Set) Add(paths []string) error {
 	w := s.watcher
-	w.mu.Lock()
-	w.adding++
-	w.mu.Unlock()
+	w.beginAdding()
 	watched, err := w.watchDirs(paths) // can hang on a dead mount
 
 	w.mu.Lock()
@@ -60,8 +58,7 @@ func (s *Set) Add(paths []string) error {
 			w.subscribe(s, wd, path)
 		}
 	}
-	w.adding--
-	w.removeUnused()
+	w.endAdding()
 	return err
 }
 
@@ -90,7 +87,7 @@ func (s *Set) Close() {
 // record notes an event. It needs the lock.
 func (s *Set) record(path string, mask uint32) {
 	if mask&nameEvents == 0 {
-		if s.events[path] > 0 {
+		if s.events[path] > 0 && mask&unix.IN_CLOSE_WRITE != 0 {
 			s.events[path]++
 		}
 		return

@@ -1,9 +1,8 @@
-// Package watch notices when the host replaces a path, which makes the kernel
-// drop the mounts that sandboxes have on it.
+// Package watch notices when the host replaces a path, which makes the kernel drop the
+// mounts that sandboxes have on it (Set), and what changes in whole directories (Dirs).
 package watch
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -18,7 +17,7 @@ import (
 const (
 	nameEvents = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVED_FROM | unix.IN_MOVED_TO
 	// Not IN_MODIFY, which would wake us for every write to a log in the project.
-	watchMask = nameEvents | unix.IN_CLOSE_WRITE | unix.IN_ONLYDIR | unix.IN_DONT_FOLLOW
+	setEvents = nameEvents | unix.IN_CLOSE_WRITE
 )
 
 // A Watcher serves any number of sets with one inotify instance, since a user may
@@ -32,6 +31,7 @@ type Watcher struct {
 	mu     sync.Mutex
 	buffer []byte
 	dirs   map[int]directory // by watch descriptor
+	whole  map[int]map[*Dirs]subscription
 	// adding counts the calls of Add that are under way. The kernel may have just
 	// given one of them a descriptor from unused, so those are removed afterwards.
 	adding int
@@ -47,7 +47,7 @@ func New() (*Watcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("watch protected files: %w. Raise the sysctl fs.inotify.max_user_instances", err)
 	}
-	w := &Watcher{file: os.NewFile(uintptr(fd), "inotify"), buffer: make([]byte, 16<<10), dirs: map[int]directory{}, unused: map[int]bool{}}
+	w := &Watcher{file: os.NewFile(uintptr(fd), "inotify"), buffer: make([]byte, 16<<10), dirs: map[int]directory{}, whole: map[int]map[*Dirs]subscription{}, unused: map[int]bool{}}
 	w.raw, _ = w.file.SyscallConn()
 	go func() {
 		_ = w.raw.Read(func(uintptr) bool {
@@ -72,16 +72,33 @@ func (w *Watcher) watchDirs(paths []string) (map[string]int, error) {
 		if _, known := watched[dir]; known {
 			continue
 		}
-		wd, err := 0, os.ErrClosed
-		_ = w.raw.Control(func(fd uintptr) { wd, err = unix.InotifyAddWatch(int(fd), dir, watchMask) })
-		if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ENOMEM) {
-			return watched, fmt.Errorf("watch %q: the limit is reached. Raise the sysctl fs.inotify.max_user_watches", dir)
+		wd, err := w.watchDir(dir, setEvents)
+		if err != nil {
+			return watched, err
 		}
-		if err == nil {
+		if wd >= 0 {
 			watched[dir] = wd
 		}
 	}
 	return watched, nil
+}
+
+// watchDir returns -1 for a directory that is missing or unreadable.
+func (w *Watcher) watchDir(dir string, events uint32) (wd int, err error) {
+	wd = -1
+	_ = w.raw.Control(func(fd uintptr) {
+		wd, err = unix.InotifyAddWatch(int(fd), dir, events|unix.IN_MASK_ADD|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
+	})
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ENOMEM) {
+		return -1, fmt.Errorf("watch %q: the limit is reached. Raise the sysctl fs.inotify.max_user_watches", dir)
+	}
+	return wd, nil
+}
+
+func (w *Watcher) beginAdding() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.adding++
 }
 
 // The methods below need the lock.
@@ -108,12 +125,17 @@ func (w *Watcher) unsubscribe(s *Set, wd int, path string) {
 	}
 }
 
+func (w *Watcher) endAdding() {
+	w.adding--
+	w.removeUnused()
+}
+
 func (w *Watcher) removeUnused() {
 	if w.adding > 0 {
 		return
 	}
 	for wd := range w.unused {
-		if w.dirs[wd] == nil {
+		if w.dirs[wd] == nil && w.whole[wd] == nil {
 			_ = w.raw.Control(func(fd uintptr) { _, _ = unix.InotifyRmWatch(int(fd), uint32(wd)) })
 		}
 	}
@@ -131,9 +153,11 @@ func (w *Watcher) dispatch() {
 		for b := w.buffer[:size]; len(b) > 0; {
 			wd, mask := int(int32(binary.NativeEndian.Uint32(b))), binary.NativeEndian.Uint32(b[4:])
 			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(b[12:])
-			for set, path := range w.dirs[wd][string(bytes.TrimRight(b[unix.SizeofInotifyEvent:end], "\x00"))] {
+			name := unix.ByteSliceToString(b[unix.SizeofInotifyEvent:end])
+			for set, path := range w.dirs[wd][name] {
 				set.record(path, mask)
 			}
+			w.tellDirs(wd, mask, name)
 			if mask&unix.IN_Q_OVERFLOW != 0 {
 				w.assumeAllReplaced()
 			}
