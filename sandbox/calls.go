@@ -46,8 +46,12 @@ func interceptFilter() (filter []unix.SockFilter) {
 // intercept makes a launcher load that filter, and send the supervisor its listener.
 func intercept(s *bare.Script) {
 	const listener = bare.FirstReceivedFD // the lowest number that is free
-	// Once the supervisor has a call, no signal may interrupt it, or it could be made twice.
-	loadFilter(s, interceptFilter(), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	// Once the supervisor has a call, no signal should interrupt it, or it could be made twice.
+	flags := uintptr(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, 0); errno == unix.EINVAL {
+		flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER // Linux 5.18 and earlier
+	}
+	loadFilter(s, interceptFilter(), flags)
 	s.Begin(bare.After)
 	rights := unix.UnixRights(listener)
 	message := [7]uintptr{2: bare.Data(s, s.String(""), 1), 3: 1, 4: bare.Data(s, rights...), 5: uintptr(len(rights))} // struct msghdr

@@ -18,6 +18,7 @@ type guarder struct {
 	// hostProc is the host's /proc, and site the pin site.
 	hostProc, site int
 	host           *hostView
+	vanisher       *vanisher
 }
 
 func (gr guarder) apply(guards []Guard) error {
@@ -68,7 +69,7 @@ func (gr guarder) coverAll(guards []Guard, vs views) (err error) {
 		if !occupied[g.Path] {
 			source = vs.existing(g.Path)
 		}
-		if g.Kind == GuardHold {
+		if g.Source != "" && (g.Kind == GuardHold || g.Kind == GuardFreeze) {
 			err = holder.hold(g)
 		} else {
 			err = coverOne(g, source)
@@ -109,7 +110,7 @@ func markAncestors(marked map[string]bool, name string) {
 
 // coverOne freezes a path from its copy in source, if that is set and shows the same file.
 func coverOne(g Guard, source *view) error {
-	return guardAt(func() (int, error) { return openBeneath(unix.AT_FDCWD, g.Path) }, func(target int, stat *unix.Stat_t) error {
+	return guardAt(opener(g.Path), func(target int, stat *unix.Stat_t) error {
 		switch {
 		case g.Kind == GuardReplace && !isDir(stat):
 			return cover(target, unix.AT_FDCWD, stagedFile(g.Path))
@@ -117,7 +118,7 @@ func coverOne(g Guard, source *view) error {
 			return cover(target, unix.AT_FDCWD, deniedDir)
 		case g.Kind == GuardDeny:
 			return cover(target, unix.AT_FDCWD, deniedFile)
-		case g.Kind != GuardFreeze:
+		case g.Kind != GuardFreeze && g.Kind != GuardHold:
 			return cover(target, unix.AT_FDCWD, emptyFor(stat))
 		case source == nil:
 			return cover(target, target, "")

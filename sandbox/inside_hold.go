@@ -14,26 +14,34 @@ type holder struct {
 	inside int
 }
 
-// hold changes only what is not yet as the guard says.
+// hold stacks up to three mounts on the path: the source, the cover and the absence. It
+// changes only what is not yet as the guard says.
 func (h *holder) hold(g Guard) error {
-	source, sourceStat, err := h.fetch(g.Source)
+	attr := uint64(plainAttr)
+	if g.Kind == GuardFreeze {
+		attr = readOnlyAttr
+	}
+	source, sourceStat, err := h.fetch(g.Source, attr)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(source)
-	// The cover is the only symlink that is ever mounted in front of a file's source.
+	if isRegular(&sourceStat) {
+		peel(g.Path, g.Uncover)
+	}
 	var top unix.Stat_t
-	if isRegular(&sourceStat) && unix.Lstat(g.Path, &top) == nil && isSymlink(&top) && isMounted(g.Path) {
-		if err := unix.Unmount(g.Path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); err != nil && !isMissing(err) {
-			return err
-		}
+	if g.Source == g.Path && unix.Lstat(g.Path, &top) == nil && top.Nlink == 0 {
+		_ = unix.Unmount(g.Path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) // nothing can be mounted on what the host has removed
 	}
 	held := false
-	err = guardAt(func() (int, error) { return openBeneath(unix.AT_FDCWD, g.Path) }, func(target int, stat *unix.Stat_t) error {
-		switch held = source >= 0 && isDir(stat) == isDir(&sourceStat); {
+	err = guardAt(opener(g.Path), func(target int, stat *unix.Stat_t) error {
+		mounted := isMounted(g.Path)
+		switch held = source >= 0 && isDir(stat) == isDir(&sourceStat) && (mounted || !isSymlink(stat)); {
+		case !held && mounted && source < 0:
+			return nil
 		case !held:
 			return cover(target, target, "")
-		case idOf(stat) == idOf(&sourceStat) && isMounted(g.Path):
+		case mounted && (idOf(stat) == idOf(&sourceStat) || g.Cover != ""):
 			return nil
 		}
 		return attach(source, target)
@@ -41,16 +49,48 @@ func (h *holder) hold(g Guard) error {
 	if err != nil || !held || g.Cover == "" {
 		return err
 	}
-	link, _, err := h.fetch(g.Cover)
-	if link < 0 { // the cover has gone again, and another renewal follows
+	if err = h.putInFront(g.Cover, g.Path); err != nil || !g.Absent {
 		return err
 	}
-	defer unix.Close(link)
-	return guardAt(func() (int, error) { return openBeneath(unix.AT_FDCWD, g.Path) }, func(target int, _ *unix.Stat_t) error { return attach(link, target) })
+	return h.vanisher.vanish(g.Path, h)
 }
 
-// fetch returns a writable mount of a path of the host's, or -1 if that is missing.
-func (h *holder) fetch(name string) (tree int, stat unix.Stat_t, err error) {
+// peel removes a file's absence, and its cover too if asked. Each has a mount beneath it,
+// so the host's file never shows.
+func peel(name string, coverToo bool) {
+	var top unix.Stat_t
+	if unix.Lstat(name, &top) != nil && unix.Unmount(name, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) != nil {
+		return
+	}
+	if coverToo && unix.Lstat(name, &top) == nil && isSymlink(&top) {
+		_ = unix.Unmount(name, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) // fails for a symlink of the host's
+	}
+}
+
+func (h *holder) putInFront(link, name string) error {
+	tree, linkStat, err := h.fetch(link, plainAttr)
+	if tree < 0 {
+		return err
+	}
+	defer unix.Close(tree)
+	return guardAt(opener(name), func(target int, stat *unix.Stat_t) error {
+		if idOf(stat) == idOf(&linkStat) {
+			return nil
+		}
+		return attach(tree, target)
+	})
+}
+
+func opener(name string) func() (int, error) {
+	return func() (int, error) { return openBeneath(unix.AT_FDCWD, name) }
+}
+
+func attachOn(tree int, name string) error {
+	return guardAt(opener(name), func(target int, _ *unix.Stat_t) error { return attach(tree, target) })
+}
+
+// fetch returns a mount of a path of the host's, or -1 if that is missing.
+func (h *holder) fetch(name string, attr uint64) (tree int, stat unix.Stat_t, err error) {
 	if h.inside < 0 {
 		if h.inside, err = unix.Openat(h.hostProc, "thread-self/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
 			return -1, stat, fmt.Errorf("open a mount namespace: %w", err)
@@ -63,7 +103,7 @@ func (h *holder) fetch(name string) (tree int, stat unix.Stat_t, err error) {
 	source, err := openBeneath(unix.AT_FDCWD, name)
 	if err == nil {
 		if err = unix.Fstat(source, &stat); err == nil {
-			tree, err = cloneTree(source, "", plainAttr)
+			tree, err = cloneTree(source, "", attr)
 		}
 		_ = unix.Close(source)
 	}

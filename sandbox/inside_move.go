@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path"
 
 	"golang.org/x/sys/unix"
 )
@@ -37,7 +38,13 @@ func move(launcher process, from, to string) error {
 	if err = errors.Join(err, target.Truncate(size), target.Chmod(os.FileMode(stat.Mode&0o777))); err != nil || isMounted(from) {
 		return err
 	}
-	return unix.Unlink(from)
+	// The command may have swapped a symlink in for a directory since.
+	dir, err := unix.Openat2(unix.AT_FDCWD, path.Dir(from), &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	return unix.Unlinkat(dir, path.Base(from), 0)
 }
 
 // openRegular opens only a file on a writable mount, and not in /proc. This thread has

@@ -23,6 +23,7 @@ type builder struct {
 	// shared is nil until a plan wants it.
 	shared    *pidSpace
 	templates [templateSlots]*template
+	vanisher  vanisher
 }
 
 // serve takes the supervisor's messages, one at a time.
@@ -112,7 +113,7 @@ func (b *builder) obey(m message, files []*os.File) (reply, []*os.File, error) {
 	}
 }
 
-func (b *builder) guarderAt(site int) guarder { return guarder{b.hostProc, site, b.view} }
+func (b *builder) guarderAt(site int) guarder { return guarder{b.hostProc, site, b.view, &b.vanisher} }
 
 // reguard applies guards among a launcher's mounts.
 func (b *builder) reguard(m message, launcher process, pinSite *os.File) error {

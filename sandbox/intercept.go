@@ -35,8 +35,8 @@ type Call struct {
 	Path, From string
 	// Flags are those of open or renameat2, and Mode is that of open, less the umask.
 	Flags, Mode uint32
-	// Program is the calling thread's name.
-	Program string
+	// Thread tells callers apart.
+	Thread int
 }
 
 // An Interceptor decides about a command's calls.

@@ -36,6 +36,10 @@ type Launcher struct {
 	noTerminal string
 	members    members
 
+	// guarding is held while guards are applied. Renewed are those that stand for the plan's, by path.
+	guarding sync.Mutex
+	renewed  map[string]Guard
+
 	// These belong to whoever calls Start and Wait.
 	onStop  func(unix.Signal)
 	exited  bool
@@ -57,7 +61,7 @@ func (w *Workspace) NewLauncher(plan Plan, cgroupDir string) (*Launcher, error) 
 	if err != nil {
 		return nil, err
 	}
-	l := &Launcher{workspace: w, plan: plan}
+	l := &Launcher{workspace: w, plan: plan, renewed: map[string]Guard{}}
 	if err := l.build(userNamespace, cgroupDir); err != nil {
 		l.Close()
 		return nil, err
@@ -210,7 +214,25 @@ func (l *Launcher) Kill() {
 // guards are found by their paths, it fails if a writable mount with an ID has left its own.
 func (l *Launcher) Renew(guards []Guard) error {
 	trees := slices.DeleteFunc(slices.Clone(l.plan.Mounts), func(m Mount) bool { return m.Kind != MountWritable || m.ID == FileID{} })
+	l.guarding.Lock()
+	defer l.guarding.Unlock()
+	for _, g := range guards {
+		g.Uncover = false
+		l.renewed[g.Path] = g
+	}
 	return l.change(message{Op: opRenew, Plan: Plan{Mounts: trees, Guards: guards}})
+}
+
+// mend applies the plan again, without undoing what Renew has done.
+func (l *Launcher) mend() error {
+	l.guarding.Lock()
+	defer l.guarding.Unlock()
+	plan := l.plan
+	plan.Guards = slices.Clone(plan.Guards)
+	for i, g := range plan.Guards {
+		plan.Guards[i] = cmp.Or(l.renewed[g.Path], g)
+	}
+	return l.change(message{Op: opMend, Plan: plan})
 }
 
 func (l *Launcher) change(m message) (err error) {

@@ -37,7 +37,7 @@ type (
 // decode returns ErrContinue for a call that is not wanted, or cannot be read.
 func (n *notification) decode(buffer []byte, interceptor Interceptor) (call Call, err error) {
 	c := nameCalls[slices.IndexFunc(nameCalls, func(c nameCall) bool { return c.number == n.number })]
-	if call.Op = c.op; c.flags != 0 {
+	if call.Op, call.Thread = c.op, int(n.pid); c.flags != 0 {
 		call.Flags = uint32(n.args[c.flags-1])
 	}
 	if call.Op == OpRemove && call.Flags&unix.AT_REMOVEDIR != 0 {
@@ -50,16 +50,20 @@ func (n *notification) decode(buffer []byte, interceptor Interceptor) (call Call
 	if call.Path, err = n.resolve(call.Path); err == nil && call.Op == OpRename {
 		call.From, err = n.resolve(call.From)
 	}
-	status, statusErr := readAt(unix.AT_FDCWD, n.proc("status"))
-	if err != nil || statusErr != nil {
+	if err == nil && call.Op == OpCreate {
+		call.Mode, err = n.lessUmask(uint32(n.args[c.flags]))
+	}
+	if err != nil {
 		return call, ErrContinue
 	}
-	name, rest, _ := strings.Cut(strings.TrimPrefix(status, "Name:\t"), "\nUmask:\t")
-	if call.Program = name; call.Op == OpCreate {
-		umask, _ := strconv.ParseUint(rest[:min(len(rest), 4)], 8, 32)
-		call.Mode = uint32(n.args[c.flags]&^umask) & 0o777
-	}
 	return call, nil
+}
+
+func (n *notification) lessUmask(mode uint32) (uint32, error) {
+	status, err := readAt(unix.AT_FDCWD, n.proc("status"))
+	_, rest, _ := strings.Cut(status, "\nUmask:\t")
+	umask, _ := strconv.ParseUint(rest[:min(len(rest), 4)], 8, 32)
+	return mode &^ uint32(umask) & 0o777, err
 }
 
 func (n *notification) proc(file string) string { return fmt.Sprintf("/proc/%d/%s", n.pid, file) }

@@ -126,7 +126,7 @@ type GuardKind uint8
 const (
 	// GuardPin does only that.
 	GuardPin GuardKind = iota
-	// GuardFreeze makes the path read-only.
+	// GuardFreeze makes the path read-only. With a Source, it shows that instead.
 	GuardFreeze
 	// GuardHide shows an empty file or directory instead.
 	GuardHide
@@ -148,9 +148,13 @@ type Guard struct {
 	Content string
 	// ID is what was at Path when the plan was made. It only tells plans apart.
 	ID FileID
-	// Source is for GuardHold. Cover, if set, is a symlink of the host's that is shown in
-	// front of a Source that is a file, until the guard is renewed without it.
+	// Source is a path of the host's. Cover, if set, is a symlink of the host's that is shown in
+	// front of a Source that is a file. Neither may be removed while the launcher lives.
 	Source, Cover string
+	// These two are for Launcher.Renew. Absent makes even lstat report a covered file missing,
+	// though its directory still lists the name. Uncover takes an earlier cover away, which
+	// shows the earlier source for a moment. Without it, the new mounts go on top.
+	Absent, Uncover bool
 }
 
 // A FileID identifies a file for as long as it exists.

@@ -74,7 +74,7 @@ func (l *Launcher) check(command Command) (err error) {
 	}
 	changed := false
 	if withFD(l.mountTable, func(fd int) { changed = hasChanged(fd) }); changed {
-		err = l.change(message{Op: opMend, Plan: l.plan})
+		err = l.mend()
 	}
 	return err
 }

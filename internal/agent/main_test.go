@@ -21,10 +21,12 @@ import (
 func TestMain(m *testing.M) { rig.Main(m) }
 
 // newPool returns a pool of real workspaces, without cgroups.
-func newPool(t *testing.T, host policy.Host) *workspace.Pool {
+func newPool(t *testing.T, host policy.Host, placeholders placeholder.Keeper) *workspace.Pool {
 	runtime, watcher, mounts := rig.Parts(t)
+	held := rig.Held(host)
+	held.IsPlaceholder = placeholders.Has
 	pool := workspace.NewPool(workspace.Options{
-		Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Watcher: watcher, Mounts: mounts, Log: slog.New(slog.DiscardHandler),
+		Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Held: held, Watcher: watcher, Mounts: mounts, Log: slog.New(slog.DiscardHandler),
 	})
 	t.Cleanup(pool.Close)
 	return pool
@@ -41,8 +43,8 @@ func newFixture(t *testing.T) *fixture {
 	host := rig.Host(t)
 	placeholders := placeholder.Keeper(host.StateDir + "/stand-ins")
 	sessions := session.NewManager(session.Options{
-		Resolver: policy.NewResolver(host), Pool: newPool(t, host), Limiter: &session.Limiter{Absent: os.ErrNotExist},
-		MaxSessions: 2 * tools.MaxPerProject, Log: slog.New(slog.DiscardHandler), Placeholders: placeholders,
+		Resolver: policy.NewResolver(host), Pool: newPool(t, host, placeholders), Limiter: &session.Limiter{Absent: os.ErrNotExist},
+		MaxSessions: 2 * tools.MaxPerProject, Log: slog.New(slog.DiscardHandler),
 	})
 	t.Cleanup(sessions.Close)
 	return &fixture{NewRegistry(sessions, placeholders), t, host.Home}

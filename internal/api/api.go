@@ -373,6 +373,8 @@ type Cleaned struct {
 	InUse   []string `json:"inUse"`
 	// WithFiles has those that KeepFiles kept, and the host's paths of those files.
 	WithFiles map[string][]string `json:"withFiles,omitempty"`
+	// Holding lists the projects that have held changes, which are always kept.
+	Holding []string `json:"holding,omitempty"`
 }
 
 // Status describes the supervisor.

@@ -23,8 +23,8 @@ func cleanCommand() *cobra.Command {
 		Use:   "clean",
 		Short: "Remove this project's private homes and caches",
 		Long: `Remove this project's private homes and caches, of every profile. The project
-itself is not touched, and a home that is in use is kept. On a terminal, opty
-asks before it deletes the visible files that sessions have made in a home.`,
+itself is not touched. Held changes are kept, as is a home that is in use. On a
+terminal, opty asks before it deletes the visible files that sessions have made.`,
 		Args: operands(0, 0),
 	}, &clean.Scope, func([]string) error { return cleanHomes(clean) })
 	c.Flags().BoolVar(&clean.All, "all", false, "remove those of every project")
@@ -49,10 +49,13 @@ func cleanHomes(clean api.Clean) error {
 		}
 		cleaned.InUse = append(cleaned.InUse, more.InUse...)
 	}
+	for _, project := range slices.Compact(slices.Sorted(slices.Values(cleaned.Holding))) {
+		say("kept the held changes of " + projectName(project) + "; `opty review` shows them, and `opty reject` drops them")
+	}
 	if slices.Sort(cleaned.InUse); len(cleaned.InUse) > 0 {
 		return errors.New("kept what is in use, for " + printable.Text(strings.Join(slices.Compact(cleaned.InUse), ", ")) + "; end those sessions first (`opty ls`)")
 	}
-	if len(cleaned.Removed)+len(cleaned.WithFiles) == 0 {
+	if len(cleaned.Removed)+len(cleaned.WithFiles)+len(cleaned.Holding) == 0 {
 		say("there was nothing to remove")
 	}
 	return nil

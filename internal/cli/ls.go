@@ -37,12 +37,12 @@ func lsCommand() *cobra.Command {
 				rows = append(rows, sessionRow(s))
 			}
 			err = printTable(rows)
+			shown := map[string]bool{} // a project's sessions share its warnings
 			for _, s := range sessions {
-				for _, notice := range s.Notices {
-					if strings.HasPrefix(notice, "WARNING") {
-						say(s.ID + ": " + notice)
-					}
-				}
+				tell(s.ID, slices.DeleteFunc(s.Notices, func(notice string) bool {
+					defer func() { shown[s.Project+notice] = true }()
+					return shown[s.Project+notice] || !strings.HasPrefix(notice, "WARNING")
+				}), s.ID+": ")
 			}
 			return err
 		},

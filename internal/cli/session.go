@@ -109,7 +109,7 @@ func waitCommand() *cobra.Command {
 		case waited.Reason == api.Matched:
 			return printLines([]string{waited.Line.Text})
 		case waited.Reason == api.TimedOut:
-			say(session.Notices...)
+			tell(target.ID, session.Notices, "")
 			say(fmt.Sprintf("gave up waiting after %s; %s is still running", timeout.String(), target.ID))
 			return status(statusTimedOut)
 		case waited.Reason == api.Quiet && wait.Pattern != "":
@@ -118,7 +118,7 @@ func waitCommand() *cobra.Command {
 		case waited.Reason == api.Quiet:
 			return nil
 		}
-		if say(session.Notices...); session.Error != "" {
+		if tell(target.ID, session.Notices, ""); session.Error != "" {
 			return errors.New(session.Error)
 		}
 		switch {
@@ -148,7 +148,7 @@ func killCommand() *cobra.Command {
 		kill.Target = target
 		var session api.Session
 		err := askAbout(target.ID, api.OpKill, kill, &session)
-		say(session.Notices...)
+		tell(target.ID, session.Notices, "")
 		return err
 	})
 	c.Flags().BoolVar(&kill.Cleanup, "cleanup", false, "also forget the session and its output")

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"opencode-pty-supervisor/internal/policy/gitconfig"
-	"opencode-pty-supervisor/sandbox"
 )
 
 // outsideGitDir returns the directory that the project's .git link needs beyond
@@ -104,89 +103,3 @@ func (b *builder) loadGitConfig(gitDir string, files ...string) gitconfig.Config
 }
 
 func (b *builder) configHome() string { return filepath.Dir(filepath.Dir(b.host.ConfigFile)) }
-
-// protectWorkTree guards all that makes git on the host run a program there.
-func (b *builder) protectWorkTree(tree string) error {
-	link := tree + "/.git"
-	gitDir := b.gitDirOf(tree)
-	if !b.probe.follow(link).node.isDir() {
-		b.freeze(link, "it tells git where its config and hooks are")
-	}
-	if gitDir == "" {
-		return nil
-	}
-	if target := b.linkText(link, "gitdir: "); target != "" {
-		link = target
-	}
-	b.pinRoute(b.probe.follow(link))
-
-	common := commonDir(gitDir)
-	config := b.gitLoader(tree, gitDir).Load(append(b.userGitConfigs(), common+"/config", gitDir+"/config.worktree")...)
-	if config.Incomplete {
-		b.warn("the git config of %q is too large or too deep to follow, so files that it names may be unprotected", tree)
-	}
-	for _, file := range append(b.userGitConfigs(), config.Includes...) {
-		b.freeze(file, "git's config includes it")
-	}
-	for _, hooks := range b.hooksPaths(config, tree) {
-		if filepath.Base(hooks) == "_" { // husky's stubs, which run the scripts beside them
-			hooks = filepath.Dir(hooks)
-		}
-		b.freeze(hooks, "git runs hooks from it (core.hooksPath)")
-	}
-	if err := b.protectGitDir(common); err != nil {
-		return err
-	}
-
-	modules, _ := b.probe.read(tree + "/.gitmodules")
-	for _, entry := range gitconfig.Parse(modules) {
-		if !strings.HasSuffix(entry.Key, ".path") || !filepath.IsLocal(entry.Value) {
-			continue
-		}
-		if err := b.protectRoot(b.probe.follow(tree + "/" + entry.Value).real); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (b *builder) protectGitDir(dir string) error {
-	if !b.firstVisit(dir+"/config") || !b.writable(dir) {
-		return nil
-	}
-	if b.gitReadOnly {
-		b.freeze(dir, `git = "read-only"`)
-	}
-	b.protectRepoFiles(dir)
-	b.freeze(dir+"/config", "git runs programs that it names")
-	b.freeze(dir+"/hooks", "git runs these hooks")
-	if err := b.protectModules(dir+"/modules", dir); err != nil {
-		return err
-	}
-	for _, entry := range b.probe.list(dir + "/worktrees") {
-		gitDir := dir + "/worktrees/" + entry.Name()
-		link := b.readLink(gitDir+"/gitdir", "")
-		tree, onHost := filepath.Dir(link), filepath.Base(link) == ".git" && b.probe.lstat(link).isFile()
-		if !onHost && within(link, "/tmp") {
-			continue // made by a session in its own /tmp, so no git on the host uses it
-		}
-		if onHost && !b.showsAt(link) && !isKernelDir(link) {
-			// Or gc and prune, which cannot see that tree, would take it for deleted.
-			b.mounts = append(b.mounts, sandbox.Mount{Kind: sandbox.MountFile, Path: link, Source: "This worktree is outside the sandbox.\n"})
-		}
-		b.protectRepoFiles(gitDir)
-		b.freeze(gitDir+"/gitdir", "it ties a worktree to this repository")
-		if err := b.protectModules(gitDir+"/modules", dir); err != nil {
-			return err
-		}
-		if err := b.protectRoot(tree); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (b *builder) protectRepoFiles(gitDir string) {
-	b.freeze(gitDir+"/config.worktree", "git runs programs that it names")
-	b.freeze(gitDir+"/commondir", "it tells git where its config and hooks are")
-}

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"opencode-pty-supervisor/internal/policy/gitconfig"
@@ -42,6 +43,23 @@ func (b *builder) shareGitFiles(v gitView) {
 			b.warnUnseen(s, path, "git inside goes without it")
 		}
 		budget--
+	}
+}
+
+// findGitIgnore says where git inside reads the user's ignore patterns, and what it finds there.
+func (b *builder) findGitIgnore(v gitView) {
+	path := b.host.Home + "/.config/git/ignore"
+	if s, isSet := v.inForce("core.excludesfile"); isSet {
+		path = b.fixedGitPath(s.Value)
+	}
+	if path == "" {
+		return
+	}
+	path = b.placeFor(path)
+	if i := slices.IndexFunc(b.mounts, func(m sandbox.Mount) bool { return m.Kind == sandbox.MountFile && m.Path == path }); i >= 0 {
+		b.Ignore.Path, b.Ignore.Content = path, b.mounts[i].Source
+	} else if within(path, b.host.Home) && !b.showsAnyOf(path) && !b.probe.follow(path).node.isDir() {
+		b.Ignore.Path = path
 	}
 }
 

@@ -40,7 +40,7 @@ func (b *builder) optionalFilters(v gitView) []string {
 	commands := map[string][]string{}
 	for _, s := range v.Settings {
 		section, name, _ := s.Split()
-		if section != "filter" || !hasGitKey(gitCommandKeys, s.Entry) || len(name) > maxFilterName || credential.MatchString(name) {
+		if section != "filter" || !s.In(gitCommandKeys) || len(name) > maxFilterName || credential.MatchString(name) {
 			continue
 		}
 		if commands[name] == nil && len(commands) == maxFilters {

@@ -20,20 +20,18 @@ var gitHooks = []string{
 	"p4-changelist", "p4-prepare-changelist", "p4-post-changelist", "p4-pre-submit",
 }
 
-// hooksPaths returns each directory that core.hooksPath may name for a work tree. Values that
-// a later one overrides count too, since another shell, or an older git, may not read the later one.
-func (b *builder) hooksPaths(config gitconfig.Config, tree string) (dirs []string) {
-	for _, s := range config.Settings {
-		byBranch := !slices.ContainsFunc(s.Conditions, func(c string) bool { return !strings.HasPrefix(c, "onbranch:") })
-		if s.Key != hooksPath || !s.Active && !byBranch {
-			continue
-		}
-		if dir := b.gitPath(s.Value, tree); dir != "" {
-			dirs = append(dirs, dir)
-		}
-		if strings.HasPrefix(s.Value, gitconfig.OptionalPrefix) {
-			dirs = append(dirs, tree+"/"+s.Value) // as a git that does not know the prefix reads it
-		}
+// hooksPaths returns the directories that a setting may make git run hooks from. One that a
+// later setting overrides counts too, since another shell, or an older git, may not read the later one.
+func (b *builder) hooksPaths(s gitconfig.Setting, tree string) (dirs []string) {
+	byBranch := !slices.ContainsFunc(s.Conditions, func(c string) bool { return !strings.HasPrefix(c, "onbranch:") })
+	if s.Key != hooksPath || !s.Active && !byBranch {
+		return nil
+	}
+	if dir := b.gitPath(s.Value, tree); dir != "" {
+		dirs = append(dirs, dir)
+	}
+	if strings.HasPrefix(s.Value, gitconfig.OptionalPrefix) {
+		dirs = append(dirs, tree+"/"+s.Value) // as a git that does not know the prefix reads it
 	}
 	return dirs
 }

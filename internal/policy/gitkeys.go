@@ -1,9 +1,6 @@
 package policy
 
 import (
-	"slices"
-	"strings"
-
 	"opencode-pty-supervisor/internal/policy/gitconfig"
 )
 
@@ -14,9 +11,8 @@ var gitVariables = []string{
 	"GIT_ALLOW_PROTOCOL", "GIT_LFS_SKIP_SMUDGE",
 }
 
-// sharedGitKeys are the user's settings that sessions get. A final dot stands for a whole
-// section, and a * for any subsection. Settings for credentials, transports, signing,
-// editors, pagers and daemons are absent on purpose.
+// sharedGitKeys are the user's settings that sessions get, as a table for Entry.In. Settings
+// for credentials, transports, signing, editors, pagers and daemons are absent on purpose.
 var sharedGitKeys = []string{
 	// Who commits, and how the message is written.
 	"user.name", "user.email", "user.useconfigonly", "author.", "committer.", "i18n.", "trailer.", "mailmap.", "notes.", "core.notesref",
@@ -64,13 +60,5 @@ var gitURLKeys = []string{"remote.*.url", "remote.*.pushurl", "remote.pushdefaul
 var foregroundMaintenance = []gitconfig.Entry{{Key: "maintenance.autodetach", Value: "false"}, {Key: "gc.autodetach", Value: "false"}}
 
 func isSharedGitKey(e gitconfig.Entry) bool {
-	return hasGitKey(sharedGitKeys, e) && !hasGitKey(unsharedGitKeys, e)
-}
-
-func hasGitKey(table []string, e gitconfig.Entry) bool {
-	section, subsection, name := e.Split()
-	anySubsection := section + ".*." + name
-	return slices.ContainsFunc(table, func(key string) bool {
-		return key == e.Key || subsection != "" && key == anySubsection || strings.HasSuffix(key, ".") && strings.HasPrefix(e.Key, key)
-	})
+	return e.In(sharedGitKeys) && !e.In(unsharedGitKeys)
 }

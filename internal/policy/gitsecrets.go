@@ -36,14 +36,14 @@ func withoutCredentials(e gitconfig.Entry) (gitconfig.Entry, bool) {
 		return gitconfig.Entry{Key: "url." + publicBase(subsection) + "." + name, Value: e.Value}, publicBase(e.Value) == e.Value
 	case credential.MatchString(subsection):
 		return e, false
-	case hasGitKey(gitURLKeys, e):
+	case e.In(gitURLKeys):
 		return gitconfig.Entry{Key: e.Key, Value: publicBase(e.Value)}, true
 	case !credential.MatchString(e.Value):
 		return e, true
 	case section == "alias":
 		return gitconfig.Entry{Key: e.Key, Value: "!" + withheldCommand}, true
 	}
-	return gitconfig.Entry{Key: e.Key, Value: withheldCommand}, hasGitKey(gitCommandKeys, e)
+	return gitconfig.Entry{Key: e.Key, Value: withheldCommand}, e.In(gitCommandKeys)
 }
 
 // publicBase removes the credentials from the start of a URL. That may end anywhere, even

@@ -43,6 +43,7 @@ func (b *builder) shareGitSettings() {
 	b.switchOffSigning(v)
 	b.writeGitConfig(b.requireFilters(v), fromFiles)
 	b.shareGitFiles(v)
+	b.findGitIgnore(v)
 	b.shareGitHooks(v)
 }
 
@@ -70,16 +71,12 @@ func (b *builder) writeGitConfig(defaults []gitconfig.Entry, settings []gitconfi
 	if w.files > maxConditionalFiles {
 		b.warn("your git config has more than %d conditional includes, and git inside lacks the last of them", maxConditionalFiles)
 	}
-	if b.host.root {
-		// The index records each file's owner, who is another inside. Git would
-		// hash the whole tree again whenever it runs on the other side.
-		entries = append(entries, gitconfig.Entry{Key: "core.checkstat", Value: "minimal"})
-	}
 	path := ".config/git/config"
 	if b.showsAt(b.host.Home+"/"+path) && !b.showsAt(b.own("git/config")) {
 		path = ownPrefix + "/git/config"
 		b.setenv("GIT_CONFIG_GLOBAL", b.own("git/config"))
 	}
+	b.gitConfigFile = b.host.Home + "/" + path
 	b.putInHome(path, gitconfig.Format(entries))
 }
 

@@ -28,13 +28,13 @@ func (b *builder) pinSteps(last *step) {
 }
 
 // strength orders the guards: each does all that a weaker one does.
-var strength = map[sandbox.GuardKind]int{sandbox.GuardPin: 1, sandbox.GuardFreeze: 2, sandbox.GuardHide: 3, sandbox.GuardReplace: 4}
+var strength = map[sandbox.GuardKind]int{sandbox.GuardPin: 1, sandbox.GuardHold: 2, sandbox.GuardFreeze: 3, sandbox.GuardHide: 4, sandbox.GuardReplace: 5}
 
 // guard reports whether it added something new.
 func (b *builder) guard(kind sandbox.GuardKind, path string) bool {
 	for dir := path; dir != "/"; dir = parentOf(dir) {
 		was, ok := b.guarded[dir]
-		if ok && strength[was] >= strength[kind] && (was != sandbox.GuardPin || dir == path) {
+		if ok && strength[was] >= strength[kind] && (strength[was] > strength[sandbox.GuardHold] || dir == path) {
 			return false
 		}
 	}
@@ -57,23 +57,8 @@ func (b *builder) checkGuardCount() error {
 		"Hide a directory instead of its files, or choose a smaller project with --project", hidden, b.repositories, maxGuards)
 }
 
-// Protectable reports whether sessions could create path, and should not.
-func (p *Policy) Protectable(path string) bool { return p.writable(path) && !p.isUnprotected(path) }
-
-// GuardsFor returns the guards that freeze a path which has appeared since the
-// policy was resolved. Its directory has no symlink in it.
-func (p *Policy) GuardsFor(path string) (guards []sandbox.Guard) {
-	if !p.Protectable(path) {
-		return nil
-	}
-	tree, _ := p.hostMountAt(path)
-	for kind := sandbox.GuardFreeze; path != tree.Path; kind, path = sandbox.GuardPin, filepath.Dir(path) {
-		guards = slices.Insert(guards, 0, sandbox.Guard{Kind: kind, Path: path, ID: lstat(path).id})
-	}
-	return guards
-}
-
-func (p *Policy) isUnprotected(path string) bool {
+// IsUnprotected reports whether the user lets sessions write path on the host.
+func (p *Policy) IsUnprotected(path string) bool {
 	return slices.ContainsFunc(p.unprotected, func(pattern string) bool {
 		for dir, pattern := filepath.Clean(path), p.inProject(pattern); dir != "/"; dir = parentOf(dir) {
 			if ok, _ := filepath.Match(pattern, dir); ok {

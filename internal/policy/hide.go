@@ -2,20 +2,13 @@ package policy
 
 import (
 	"fmt"
-	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
-	"time"
 
-	"golang.org/x/sys/unix"
-
-	"opencode-pty-supervisor/internal/policy/gitindex"
 	"opencode-pty-supervisor/sandbox"
 )
-
-const maxIndexSize = 64 << 20
 
 // hide covers the files that the user chose, and other projects' private homes.
 func (b *builder) hide() error {
@@ -23,7 +16,7 @@ func (b *builder) hide() error {
 	for _, secret := range b.secrets {
 		b.hidePath(secret.value, secret.source)
 	}
-	tracked := sync.OnceValue(b.trackedFiles)
+	hidden := map[string]bool{}
 	for _, pattern := range b.hidden {
 		paths := b.matches(pattern.value)
 		if len(paths) > maxGuards {
@@ -37,11 +30,12 @@ func (b *builder) hide() error {
 			if path == b.Project {
 				return fmt.Errorf("hide %q (%s) would hide the project itself", pattern.value, pattern.source)
 			}
-			if !within(b.Project, r.real) && b.hidePath(path, pattern.source) && tracked()[b.Display(r.real)] {
-				b.warn("%s is hidden but tracked, so git inside sees it emptied, and `git commit -a` would commit that", b.Display(r.real))
+			if !within(b.Project, r.real) && b.hidePath(path, pattern.source) {
+				hidden[r.real] = true
 			}
 		}
 	}
+	b.denyTracked(hidden)
 	// What should be guarded in these is unknown, and a session could open them again.
 	for _, dir := range b.probe.sealed {
 		if b.writable(dir) && int(b.probe.lstat(dir).uid) == os.Geteuid() && b.hidePath(dir, "opty cannot look into it") {
@@ -112,21 +106,20 @@ func (b *builder) hidePath(path, reason string) bool {
 	return added
 }
 
-// trackedFiles reads git's index, which changes too often for the policy to depend on it.
-func (b *builder) trackedFiles() map[string]bool {
-	if b.GitDir == "" {
-		return nil
+func hides(g sandbox.Guard) bool { return g.Kind == sandbox.GuardHide || g.Kind == sandbox.GuardDeny }
+
+// denyTracked makes those of the hidden paths unreadable that git tracks, or in which it
+// tracks something. Git would take them for emptied, and commit that.
+func (b *builder) denyTracked(hidden map[string]bool) {
+	tracked := b.tracked(hidden, b.probe.dependOnContent)
+	for i, g := range b.guards {
+		if g.Kind == sandbox.GuardHide && tracked[g.Path] {
+			b.guards[i].Kind = sandbox.GuardDeny
+		}
 	}
-	gitDir, tracked := b.gitDirOf(b.Project), map[string]bool{}
-	file, err := os.OpenFile(gitDir+"/index", os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
-	if err != nil {
-		return nil
+	if len(tracked) > 0 {
+		name := b.Display(slices.Min(slices.Collect(maps.Keys(tracked))))
+		b.warn("%s is hidden but tracked, so git inside cannot read it, and refuses to add it or to `commit -a`. "+
+			"To have git pass over it, run outside: git ls-files -z %[1]q | git update-index -z --skip-worktree --stdin", name)
 	}
-	defer file.Close()
-	_ = file.SetReadDeadline(time.Now()) // affects only a pipe that a session put there
-	index, _ := io.ReadAll(io.LimitReader(file, maxIndexSize))
-	for name := range gitindex.Names(index, b.loadGitConfig(gitDir, b.GitDir+"/config").Get("extensions.objectFormat")) {
-		tracked[name] = true
-	}
-	return tracked
 }

@@ -61,7 +61,7 @@ func refusedWords(line string) []string {
 func (p *Policy) refusedAncestor(line string) string {
 	for _, word := range refusedWords(line) {
 		if !filepath.IsAbs(word) {
-			word = p.workdir + "/" + word
+			word = p.request.Dir + "/" + word
 		}
 		if dir := p.ancestorHolding(filepath.Clean(word)); dir != "" {
 			return dir
@@ -91,8 +91,12 @@ func (p *Policy) ancestorHolding(path string) (found string) {
 func (p *Policy) liftedBy(g sandbox.Guard) string {
 	where := fmt.Sprintf("under [project.%q] in %s", p.Project, p.host.ConfigFile)
 	switch {
-	case g.Kind == sandbox.GuardHide:
+	case hides(g):
 		return " is hidden; `opty policy` says why"
+	case p.linked[g.Path] != "" || p.linked[parentOf(g.Path)] != "":
+		return " belongs to a worktree, which only `git worktree remove` or `git worktree move` can take away inside"
+	case g.Kind == sandbox.GuardHold:
+		return " is held: its content can be changed inside, but it cannot be moved or replaced in this way. Write to it instead, or make this change outside"
 	case g.Kind == sandbox.GuardPin:
 		return " leads to a protected path, so it can be moved or removed only outside"
 	case p.gitReadOnly && within(p.GitDir, g.Path):

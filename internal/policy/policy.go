@@ -41,12 +41,19 @@ type Policy struct {
 	// Warnings are for whoever starts a session.
 	Warnings []string
 
-	workdir string
-	entries []api.PolicyEntry
-	host    Host
-	system  *system
-	probe   *probe
-	mounts  []sandbox.Mount
+	// Protected is sorted by path.
+	Protected []Protected
+	// Ignore is the file of patterns that git inside ignores in every repository. Its Path
+	// is empty if that is a file which sessions can write.
+	Ignore struct{ Path, Content string }
+
+	request  Request
+	resolver *Resolver
+	entries  []api.PolicyEntry
+	host     Host
+	system   *system
+	probe    *probe
+	mounts   []sandbox.Mount
 	// trees are those of the mounts that the user chose: the project, ro and rw.
 	trees  []sandbox.Mount
 	guards []sandbox.Guard
@@ -54,10 +61,19 @@ type Policy struct {
 	sealedDirs  []string
 	nested      bool
 	gitReadOnly bool
-	tripwires   []tripwire
+	// intercept says that a held path is one that git or an installer may remove.
+	intercept   bool
 	unprotected []string
 	hidden      []sourced
 	env         environment
+
+	// workTrees has the git directory of each work tree, and linked that of each worktree
+	// which sessions may remove, also under its own path.
+	workTrees, linked map[string]string
+	// named has the paths that a config of git's names, with that config.
+	named map[string]string
+	// gitConfigs are the user's own.
+	gitConfigs []string
 }
 
 // A Limit is zero if there is none.
@@ -79,6 +95,9 @@ type Storage struct {
 	Home, Tmp, VarTmp string
 	// Caches maps a cache's name to its overlay, for those that have one.
 	Caches map[string]string
+	// Guards are the policy's own, with a source for each hold. Mounts are what those need.
+	Guards []sandbox.Guard
+	Mounts []sandbox.Mount
 }
 
 // Plan returns the sandbox for this policy in a workspace.
@@ -96,12 +115,15 @@ func (p *Policy) Plan(storage Storage) sandbox.Plan {
 	for _, dir := range p.sealedDirs {
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.MountSealed, Path: dir})
 	}
-	mounts = append(mounts, p.mounts...)
+	mounts = slices.Concat(mounts, p.mounts, storage.Mounts)
+	if storage.Guards == nil {
+		storage.Guards = p.guards
+	}
 	// Outer paths first; at one path, the later mount ends up on top.
 	slices.SortStableFunc(mounts, func(a, b sandbox.Mount) int {
 		return cmp.Compare(strings.Count(a.Path, "/"), strings.Count(b.Path, "/"))
 	})
-	return sandbox.Plan{Mounts: mounts, Guards: slices.Concat(p.guards, p.system.guards), Nested: p.nested, SharedPIDs: true}
+	return sandbox.Plan{Mounts: mounts, Guards: slices.Concat(storage.Guards, p.system.guards), Nested: p.nested, SharedPIDs: true, Intercept: p.intercept}
 }
 
 // WritableTrees returns the host's paths that sessions can change.
@@ -137,7 +159,7 @@ func (p *Policy) Describe(env []string) []api.PolicyEntry {
 // CheckVisible returns an error, with the fix, unless sessions see the host's dir.
 func (p *Policy) CheckVisible(dir string) error {
 	_, mounted := p.hostMountAt(dir)
-	hidden := slices.ContainsFunc(p.guards, func(g sandbox.Guard) bool { return g.Kind == sandbox.GuardHide && within(dir, g.Path) })
+	hidden := slices.ContainsFunc(p.guards, func(g sandbox.Guard) bool { return hides(g) && within(dir, g.Path) })
 	if !hidden && (mounted || p.system.shows(dir) && !within(dir, p.host.Home)) {
 		return nil
 	}

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -48,12 +51,14 @@ func (n node) isDir() bool  { return n.mode&unix.S_IFMT == unix.S_IFDIR }
 func (n node) isLink() bool { return n.mode&unix.S_IFMT == unix.S_IFLNK }
 func (n node) isFile() bool { return n.mode&unix.S_IFMT == unix.S_IFREG }
 
-// settled reports whether any further change must alter the node's time stamp.
-func (n node) settled() bool {
-	if n.changed%1e9 == 0 {
-		return time.Since(time.Unix(0, n.changed)) > coarseTick
+func (n node) settled() bool { return Settled(n.changed) }
+
+// Settled reports whether any further change must alter a file's ctime, given in nanoseconds.
+func Settled(changed int64) bool {
+	if changed%1e9 == 0 {
+		return time.Since(time.Unix(0, changed)) > coarseTick
 	}
-	return time.Since(time.Unix(0, n.changed)) > clockTick
+	return time.Since(time.Unix(0, changed)) > clockTick
 }
 
 // A probe is the only way that a policy looks at files. It remembers what it
@@ -74,9 +79,12 @@ type probe struct {
 	globs  *globCache
 }
 
+// absences are the missing paths in one directory, and the table whose other names it lacks.
 type absences struct {
-	dir   node
 	paths []string
+	table settingsDir
+	// dir is the directory when it last lacked them all, or nil if a change might not show.
+	dir atomic.Pointer[node]
 }
 
 func newProbe() *probe {
@@ -101,15 +109,50 @@ func (p *probe) lstat(path string) node {
 	}
 	p.noteSealed(dir, err)
 	if !n.exists() {
-		if p.absent[dir] == nil {
-			p.absent[dir] = &absences{}
-			if parent.isDir() && parent.settled() {
-				p.absent[dir].dir = parent
-			}
-		}
-		p.absent[dir].paths = append(p.absent[dir].paths, path)
+		group := p.absencesIn(dir)
+		group.paths = append(group.paths, path)
 	}
 	return n
+}
+
+func (p *probe) absencesIn(dir string) *absences {
+	if p.absent[dir] == nil {
+		p.absent[dir] = &absences{}
+		if n := p.seen[dir]; n.isDir() && n.settled() {
+			p.absent[dir].dir.Store(&n)
+		}
+	}
+	return p.absent[dir]
+}
+
+// seek returns those of a table's names that a directory has, sorted.
+func (p *probe) seek(dir string, table settingsDir) []string {
+	if !p.lstat(dir).isDir() {
+		return nil
+	}
+	group := p.absencesIn(dir)
+	names := slices.DeleteFunc(namesIn(dir, table), func(name string) bool { return !p.lstat(dir + "/" + name).exists() })
+	if group.table != nil { // through a symlink, one directory can be sought in for two tables
+		table = maps.Clone(table)
+		maps.Copy(table, group.table)
+	}
+	group.table = table
+	slices.Sort(names)
+	return names
+}
+
+// namesIn returns the names of a table that may be in dir. Listing a small directory is
+// quicker than asking for each name.
+func namesIn(dir string, table settingsDir) []string {
+	const small = 512
+	file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err == nil {
+		defer file.Close()
+		if names, _ := file.Readdirnames(small); len(names) < small && unix.Access(dir, unix.X_OK) == nil {
+			return slices.DeleteFunc(names, func(name string) bool { return table[name] == nil })
+		}
+	}
+	return slices.Collect(maps.Keys(table))
 }
 
 func (p *probe) dependOnContent(path string) node {
@@ -133,14 +176,35 @@ func (p *probe) holds() bool {
 		if now.id != then.id || now.mode != then.mode || now.changed != then.changed && (p.contents[path] || now.isLink()) {
 			return false
 		}
-		if group := p.absent[path]; group != nil && now != group.dir && slices.ContainsFunc(group.paths, exists) {
+		if group := p.absent[path]; group != nil && !p.stillLacks(path, now, group) {
 			return false
 		}
 	}
 	return true
 }
 
-func isAbsence(err error) bool { return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) }
+func (p *probe) stillLacks(dir string, now node, group *absences) bool {
+	if then := group.dir.Load(); then != nil && *then == now {
+		return true
+	}
+	settled := now.settled()
+	isNew := func(name string) bool { return !p.seen[dir+"/"+name].exists() && exists(dir+"/"+name) }
+	if slices.ContainsFunc(group.paths, exists) || group.table != nil && slices.ContainsFunc(namesIn(dir, group.table), isNew) {
+		return false
+	}
+	if settled && now.isDir() {
+		group.dir.Store(new(now))
+	}
+	return true
+}
+
+func (p *probe) dependsOn(path string) bool {
+	dir := parentOf(path)
+	if _, seen := p.seen[path]; seen || p.contents[dir] {
+		return true
+	}
+	return p.absent[dir] != nil && p.absent[dir].table[filepath.Base(path)] != nil
+}
 
 func exists(path string) bool { return lstat(path).exists() }
 
@@ -153,13 +217,17 @@ func (p *probe) read(path string) ([]byte, error) {
 	} else if !n.isFile() {
 		return nil, errors.New("not a regular file")
 	}
-	file, err := os.OpenFile(resolved, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
+	return readFile(resolved, maxFileSize)
+}
+
+func readFile(path string, limit int64) ([]byte, error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
 	_ = file.SetReadDeadline(time.Now()) // affects only a pipe that was swapped in
-	return io.ReadAll(io.LimitReader(file, maxFileSize))
+	return io.ReadAll(io.LimitReader(file, limit))
 }
 
 // list returns the entries of a directory, sorted; none if it is not one.

@@ -3,47 +3,11 @@ package policy
 import (
 	"cmp"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"slices"
 
 	"opencode-pty-supervisor/sandbox"
 )
-
-// protectedPaths are what the host executes without being asked, besides git's
-// files. They are read-only where they exist, and reported where they appear.
-var protectedPaths = []struct{ path, reader string }{
-	{".opencode", "OpenCode"},
-	{"opencode.json", "OpenCode"},
-	{"opencode.jsonc", "OpenCode"},
-	{".mcp.json", "an agent with MCP"},
-	{".claude/settings.json", "Claude Code"},
-	{".claude/settings.local.json", "Claude Code"},
-	{".claude/hooks", "Claude Code"},
-	{".codex/config.toml", "Codex"},
-	{".codex/hooks.json", "Codex"},
-	{".cursor/mcp.json", "Cursor"},
-	{".cursor/hooks.json", "Cursor"},
-	{".cursor/hooks", "Cursor"},
-	{".gemini/settings.json", "Gemini CLI"},
-	{".github/hooks", "Copilot"},
-	{".kiro/settings/mcp.json", "Kiro"},
-	{".roo/mcp.json", "Roo Code"},
-	{".vscode/mcp.json", "VS Code"},
-	{".windsurf/hooks.json", "Windsurf"},
-}
-
-// watchedPaths are edited in ordinary work, so a change is only reported.
-var watchedPaths = []struct{ path, reader string }{
-	{".envrc", "direnv"},
-	{".vscode/tasks.json", "VS Code"},
-	{".vscode/launch.json", "VS Code"},
-	{".vscode/settings.json", "VS Code"},
-	{".zed/tasks.json", "Zed"},
-	{".zed/settings.json", "Zed"},
-	{".pre-commit-config.yaml", "pre-commit"},
-	{"lefthook.yml", "lefthook"},
-}
 
 // Bounds on looking through directories.
 const (
@@ -131,8 +95,15 @@ func (b *builder) protectRoot(dir string) error {
 	if b.repositories++; b.repositories > maxRepositories {
 		return fmt.Errorf("%q has more than %d repositories, submodules and worktrees, which is the most that opty can protect; choose a smaller project with --project", b.Project, maxRepositories)
 	}
+	defer b.enter(dir)()
 	b.protectSettings(dir)
 	return b.protectWorkTree(dir)
+}
+
+func (b *builder) enter(root string) (leave func()) {
+	outer := b.root
+	b.root = root
+	return func() { b.root = outer }
 }
 
 func (b *builder) firstVisit(key string) bool {
@@ -142,43 +113,21 @@ func (b *builder) firstVisit(key string) bool {
 }
 
 func (b *builder) protectSettings(dir string) {
-	if !b.firstVisit("settings " + dir) {
-		return
-	}
-	for _, entry := range protectedPaths {
-		b.freeze(dir+"/"+entry.path, entry.reader+" runs what it names")
-	}
-	for _, entry := range watchedPaths {
-		b.watch(dir+"/"+entry.path, b.probe.follow(dir+"/"+entry.path), entry.reader+" runs what it names")
+	if !b.onlyGit && b.firstVisit("settings "+dir) {
+		b.protectListed(dir, knownSettings)
 	}
 }
 
-// freeze makes what path leads to read-only, and fixes the way there.
-func (b *builder) freeze(path, reason string) {
-	r := b.probe.follow(path)
-	switch {
-	case b.isUnprotected(path) || b.isUnprotected(r.real):
-	case !r.node.exists():
-		b.watch(path, r, reason)
-	default:
-		b.pinRoute(r)
-		if b.writable(r.real) && r.real != b.Project && b.guard(sandbox.GuardFreeze, r.real) {
-			b.note("protected", b.Display(r.real), reason)
-			b.freezeLinks(r.real, 0)
-		}
-	}
-}
-
-// freezeLinks extends a directory's protection to what its symlinks lead to.
-func (b *builder) freezeLinks(dir string, depth int) {
-	if depth >= linkSearchDepth || b.isGitDir(dir) {
-		return
-	}
-	for _, entry := range b.probe.list(dir) {
-		if path := dir + "/" + entry.Name(); entry.Type() == fs.ModeSymlink {
-			b.freeze(path, "the protected "+b.Display(path)+" links to it")
-		} else if entry.IsDir() && entry.Name() != "node_modules" {
-			b.freezeLinks(path, depth+1)
+func (b *builder) protectListed(dir string, table settingsDir) {
+	for _, name := range b.probe.seek(b.probe.follow(dir).real, table) {
+		path, entry := dir+"/"+name, table[name]
+		switch reason := entry.reader + " runs what it names"; {
+		case entry.inner != nil:
+			b.protectListed(path, entry.inner)
+		case entry.held:
+			b.hold(path, Settings, reason)
+		default:
+			b.watch(path, Settings, reason)
 		}
 	}
 }

@@ -131,7 +131,7 @@ func (r *Resolver) rescan() *system {
 
 // Project returns the request's project, even if it could have no session, or is gone.
 func (r *Resolver) Project(request Request) (string, error) {
-	b := &builder{Policy: &Policy{host: r.host, probe: newProbe()}, request: request}
+	b := newBuilder(&Policy{host: r.host}, request)
 	if given := request.Flags.Project; filepath.IsAbs(given) {
 		return b.probe.follow(given).real, nil
 	}
@@ -160,9 +160,17 @@ func (r *Resolver) Refresh(force bool) {
 // A builder is a policy in the making.
 type builder struct {
 	*Policy
-	request Request
 	settings
+	// onlyGit lists the files of git, and guards nothing.
+	onlyGit bool
+	// gitConfigFile is where sessions find the copy of the user's config for git.
+	gitConfigFile string
 
+	listed map[string]*Protected
+	// root is the work tree or git directory that is being protected. Roots has the one for
+	// whose sake each path is listed, or "" if there are several.
+	root    string
+	roots   map[string]string
 	visited map[string]bool
 	guarded map[string]sandbox.GuardKind
 	pinned  map[*step]bool
@@ -172,17 +180,24 @@ type builder struct {
 	repositories, moduleDirs int
 }
 
-// resolve is the order in which a policy is made. The host trees come before
-// the rest, which depends on where sessions can write.
-func (r *Resolver) resolve(system *system, request Request) (*Policy, error) {
-	b := &builder{
-		Policy:  &Policy{host: r.host, system: system, probe: newProbe(), workdir: request.Dir},
-		request: request,
+func newBuilder(p *Policy, request Request) *builder {
+	p.request, p.probe = request, newProbe()
+	p.workTrees, p.linked, p.named = map[string]string{}, map[string]string{}, map[string]string{}
+	return &builder{
+		Policy:  p,
+		listed:  map[string]*Protected{},
+		roots:   map[string]string{},
 		visited: map[string]bool{},
 		guarded: map[string]sandbox.GuardKind{},
 		pinned:  map[*step]bool{},
 		matched: map[string][]string{},
 	}
+}
+
+// resolve is the order in which a policy is made. The host trees come before
+// the rest, which depends on where sessions can write.
+func (r *Resolver) resolve(system *system, request Request) (*Policy, error) {
+	b := newBuilder(&Policy{host: r.host, system: system, resolver: r}, request)
 	b.probe.globs = &r.globs
 	for _, step := range []func() error{
 		b.findProject,
@@ -192,6 +207,7 @@ func (r *Resolver) resolve(system *system, request Request) (*Policy, error) {
 		b.mountHome,
 		b.protect,
 		b.hide,
+		b.placeHolds,
 		b.checkGuardCount,
 		b.sealAncestors,
 		b.pinAncestors,

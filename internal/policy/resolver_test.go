@@ -79,8 +79,12 @@ func accessTo(plan sandbox.Plan, path string) string {
 		case !within(path, g.Path):
 		case g.Kind == sandbox.GuardHide:
 			return "hidden"
-		case g.Kind == sandbox.GuardFreeze && access == "writable":
+		case g.Kind == sandbox.GuardFreeze && access != "absent":
 			access = "read-only"
+		case g.Kind == sandbox.GuardHold && g.Source == "":
+			access = "held"
+		case g.Kind == sandbox.GuardHold:
+			access = "writable"
 		}
 	}
 	return access
@@ -188,21 +192,23 @@ func TestWhatSessionsGetOfTheHostsFiles(t *testing.T) {
 	}{
 		"default": {"", map[string]string{
 			"~/app/src/file": "writable", "~/app/.env": "writable", "~/app/.git/objects": "writable",
-			"~/app/.git/config": "read-only", "~/app/.git/hooks/pre-commit": "read-only", "~/app/.mcp.json": "read-only",
+			"~/app/.git/config": "held", "~/app/.git/hooks/pre-commit": "held", "~/app/.mcp.json": "held",
+			"~/app/.claude/any": "held", "~/app/.claude/worktrees/a/file": "writable", "~/app/.claude/node_modules/x": "read-only",
 			"/usr/bin": "read-only", "~/.ssh/key": "absent", "~/data/file": "absent", "~/.config/opencode-pty/config.toml": "absent",
 		}},
 		"ro":            {`ro = ["~/data", "~/missing"]`, map[string]string{"~/data/file": "read-only", "~/missing": "absent"}},
 		"rw":            {`rw = ["~/data"]`, map[string]string{"~/data/file": "writable"}},
 		"both":          {"ro = [\"~/data\"]\nrw = [\"~/data\"]", map[string]string{"~/data/file": "read-only"}},
 		"hide":          {`hide = [".env", "*/file"]`, map[string]string{"~/app/.env": "hidden", "~/app/src/file": "hidden", "~/app/src": "writable"}},
-		"unprotect":     {`unprotect = [".git/config"]`, map[string]string{"~/app/.git/config": "writable", "~/app/.git/hooks/pre-commit": "read-only"}},
-		"read-only git": {`git = "read-only"`, map[string]string{"~/app/.git/objects": "read-only", "~/app/src/file": "writable"}},
+		"unprotect":     {`unprotect = [".git/config"]`, map[string]string{"~/app/.git/config": "writable", "~/app/.git/hooks/pre-commit": "held"}},
+		"read-only git": {`git = "read-only"`, map[string]string{"~/app/.git/objects": "read-only", "~/app/.git/config": "read-only", "~/app/src/file": "writable"}},
 		"opty's own files": {`rw = ["~/.config", "~/.local"]`, map[string]string{
 			"~/.config/opencode-pty/config.toml": "read-only", "~/.local/state/opencode-pty/homes": "hidden",
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScratchHome(t, test.config, "~/app/.env", "~/app/.mcp.json", "~/.ssh/key", "~/data/file", "~/.local/state/opencode-pty/homes/file")
+			s := newScratchHome(t, test.config, "~/app/.env", "~/app/.mcp.json", "~/app/.claude/worktrees/a/file", "~/app/.claude/node_modules/x",
+				"~/.ssh/key", "~/data/file", "~/.local/state/opencode-pty/homes/file")
 			s.wantAccess(s.policy("~/app", api.Flags{}), test.want)
 		})
 	}
@@ -239,7 +245,7 @@ func TestAPolicyFollowsTheFilesThatItWasMadeFrom(t *testing.T) {
 	s.wantAccess(s.policy("~/app", api.Flags{}), map[string]string{"~/app/src/file": "writable", "~/app/.mcp.json": "writable"})
 
 	s.write("~/app/.mcp.json", "")
-	s.wantAccess(s.policy("~/app", api.Flags{}), map[string]string{"~/app/.mcp.json": "read-only"})
+	s.wantAccess(s.policy("~/app", api.Flags{}), map[string]string{"~/app/.mcp.json": "held"})
 
 	s.write(s.host.ConfigFile, `hide = ["src/file"]`)
 	s.wantAccess(s.policy("~/app", api.Flags{}), map[string]string{"~/app/src/file": "hidden"})

@@ -20,7 +20,7 @@ func (b *builder) protectModules(modules, gitDir string) error {
 	if !b.probe.lstat(modules).exists() {
 		return nil
 	}
-	search := moduleSearch{b, map[string]bool{}}
+	search := moduleSearch{b, map[string]bool{}, gitDir + "/config"}
 	config, _ := b.probe.read(gitDir + "/config")
 	for _, entry := range gitconfig.Parse(config) {
 		if key, ok := strings.CutPrefix(entry.Key, "submodule."); ok && strings.HasSuffix(key, ".url") {
@@ -34,6 +34,7 @@ type moduleSearch struct {
 	*builder
 	// registered are the git directories that the repository's own config names.
 	registered map[string]bool
+	config     string
 }
 
 // descend goes down because a submodule's name may hold slashes. Git never puts one
@@ -59,6 +60,8 @@ func (s moduleSearch) descend(dir string, depth int, inRepo bool) error {
 			}
 		}
 		if isRepo && s.registered[sub] {
+			s.noteNamed(sub, s.config)
+			s.noteNamed(s.workTreeOf(sub), s.config)
 			continue
 		}
 		if err := s.descend(sub, depth+1, inRepo || isRepo); err != nil {

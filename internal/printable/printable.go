@@ -9,14 +9,19 @@ import (
 )
 
 // Text escapes control characters, line breaks and broken UTF-8.
-func Text(s string) string {
+func Text(s string) string { return escape(s, "") }
+
+// Lines is Text for a whole file, whose line breaks and tabs it keeps.
+func Lines(s string) string { return escape(s, "\n\t") }
+
+func escape(s, kept string) string {
 	var b strings.Builder
 	for s != "" {
 		r, size := utf8.DecodeRuneInString(s)
 		switch {
 		case r == utf8.RuneError && size == 1:
 			fmt.Fprintf(&b, `\x%02x`, s[0])
-		case strconv.IsPrint(r):
+		case strconv.IsPrint(r) || strings.ContainsRune(kept, r):
 			b.WriteRune(r)
 		default:
 			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))

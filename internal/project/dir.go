@@ -6,9 +6,10 @@
 //	  home/              what sessions see as their home
 //	  caches/NAME/       changes to a host cache; an exclusive lock marks their one user
 //	exposed/HASH         an empty file for each tree that sessions could ever write
+//	held/                held changes; see package held
 //	scratch/RANDOM/      one workspace's /tmp and the like; locked while it lives
 //
-// Sessions write only home/ and what is under scratch/RANDOM/.
+// Outside held/, sessions write only home/ and what is under scratch/RANDOM/.
 package project
 
 import (
@@ -26,8 +27,12 @@ import (
 // A Dir is the user's state directory.
 type Dir string
 
-// homeDir is part of the stored format.
 func (d Dir) homeDir(project, profile string) string {
+	return string(d) + "/homes/" + Name(project, profile)
+}
+
+// Name names the directories of a project and profile. It is part of the stored format.
+func Name(project, profile string) string {
 	name := strings.Map(func(r rune) rune {
 		if r == '-' || r == '_' || r >= '0' && r <= '9' || r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' {
 			return r
@@ -35,7 +40,7 @@ func (d Dir) homeDir(project, profile string) string {
 		return -1
 	}, filepath.Base(project))
 	hash := sha256.Sum256([]byte(project + "\x00" + profile))
-	return fmt.Sprintf("%s/homes/%.40s-%x", d, name, hash[:12])
+	return fmt.Sprintf("%.40s-%x", name, hash[:12])
 }
 
 // Exposure returns the file that exists if sessions could ever write the tree.
@@ -51,7 +56,7 @@ func (d Dir) Expose(tree string) error {
 	if unix.Access(mark, unix.F_OK) == nil {
 		return nil
 	}
-	if err := d.ensure(filepath.Dir(mark)); err != nil {
+	if err := d.Make(filepath.Dir(mark)); err != nil {
 		return unusable(err)
 	}
 	return unusable(createOnce(mark, ""))
@@ -60,12 +65,12 @@ func (d Dir) Expose(tree string) error {
 const ownerAccess fs.FileMode = 0o700
 
 // Ensure makes the state directory, or gives the user access to it again.
-func (d Dir) Ensure() error { return d.ensure(string(d)) }
+func (d Dir) Ensure() error { return d.Make(string(d)) }
 
-// ensure does the same for a directory in it, and for those in between.
-func (d Dir) ensure(dir string) error {
+// Make does the same for a directory in it, and for those in between.
+func (d Dir) Make(dir string) error {
 	if len(dir) > len(d) {
-		if err := d.ensure(filepath.Dir(dir)); err != nil {
+		if err := d.Make(filepath.Dir(dir)); err != nil {
 			return err
 		}
 	}

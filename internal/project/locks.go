@@ -33,7 +33,7 @@ func (l locks) await(ctx context.Context, state Dir, dir string, how int) error 
 // take makes dir and locks it, again if it has been removed since.
 func (l locks) take(state Dir, dir string, how int) error {
 	for {
-		if err := state.ensure(dir); err != nil || isStillAt(l[dir], dir) {
+		if err := state.Make(dir); err != nil || isStillAt(l[dir], dir) {
 			return err
 		}
 		file, err := lockDir(dir, how)

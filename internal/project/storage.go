@@ -73,7 +73,7 @@ func (s *Storage) prepare(ctx context.Context) error {
 	}
 	made := map[string]fs.FileInfo{}
 	for _, dir := range []string{s.Home, s.Tmp, s.VarTmp, s.Caches} {
-		err := s.state.ensure(dir)
+		err := s.state.Make(dir)
 		if err == nil && (dir == s.Tmp || dir == s.VarTmp) {
 			err = os.Chmod(dir, 0o777|fs.ModeSticky)
 		}

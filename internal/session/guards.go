@@ -5,16 +5,17 @@ import (
 
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/workspace"
-	"opencode-pty-supervisor/sandbox"
 )
 
 // adopt takes on a lease, and protects the paths that appeared during the launch.
-func (s *Session) adopt(lease *workspace.Lease) error {
+func (s *Session) adopt(lease *workspace.Lease) {
 	s.mu.Lock()
 	s.lease = lease
 	late := s.latePaths
 	s.mu.Unlock()
-	return lease.Protect(late)
+	if len(late) > 0 {
+		lease.Ward.Freeze(late)
+	}
 }
 
 // disown lets go of the lease of an attempt that failed.
@@ -32,18 +33,16 @@ func (s *Session) protect(paths []string) {
 	}
 	lease := s.lease
 	s.mu.Unlock()
-	if lease == nil {
-		return
-	}
-	if err := lease.Protect(paths); err != nil {
-		s.stopUnprotected(err)
+	if lease != nil {
+		lease.Ward.Freeze(paths)
 	}
 }
 
-func (s *Session) stopUnprotected(err error) {
-	s.Notify(fmt.Sprintf("stopped, because a protection could not be restored: %v", err))
-	s.Stop()
-}
+// EarlierWarnings returns those that the user had not seen when the session began.
+func (s *Session) EarlierWarnings() []string { return s.lease.Ward.Earlier }
+
+// Dismiss records that the user has seen some of the session's notices.
+func (s *Session) Dismiss(notices []string) { s.lease.Ward.Dismiss(notices) }
 
 // A guardObserver tells a session what happens to its guards. It has its own pointer
 // to the policy, since the session's changes if the launch has to try again.
@@ -52,14 +51,11 @@ type guardObserver struct {
 	policy  *policy.Policy
 }
 
-func (o guardObserver) GuardLost(err error) { o.session.stopUnprotected(err) }
+func (o guardObserver) GuardLost(err error) {
+	o.session.Notify(fmt.Sprintf("stopped, because a protection could not be restored: %v", err))
+	o.session.Stop()
+}
 
-func (o guardObserver) GuardLapsed(path string, kind sandbox.GuardKind, written bool) {
-	switch s, name := o.session, o.policy.Display(path); {
-	case s.options.Placeholders.Has(path):
-	case kind == sandbox.GuardHide:
-		s.Notify(name + " was replaced on the host, and was visible to the session for a moment")
-	case kind == sandbox.GuardFreeze && written, kind == sandbox.GuardPin:
-		s.Notify("WARNING: " + name + " was replaced on the host, and changed again before its protection returned. The session could have done that: check it")
-	}
+func (o guardObserver) Revealed(path string) {
+	o.session.Notify(o.policy.Display(path) + " was replaced on the host, and was visible to the session for a moment")
 }

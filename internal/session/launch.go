@@ -121,12 +121,14 @@ func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err 
 	}
 	lease, err := m.options.Pool.Lease(ctx, workspace.Terms{
 		Policy: s.Policy, Trust: s.Policy.Trust(s.request.Launch, command.Env),
-		Private: s.request.Private, Limits: limitsOf(s.protections), Awaited: s.request.Attached, Observer: guardObserver{s, s.Policy},
+		Private: s.request.Private, Limits: limitsOf(s.protections),
+		Awaited: s.request.Attached, Terminal: command.Terminal, Observer: guardObserver{s, s.Policy},
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err = cmp.Or(s.adopt(lease), s.request.Caller.Recheck(), context.Cause(ctx)); err == nil {
+	s.adopt(lease)
+	if err = cmp.Or(s.request.Caller.Recheck(), context.Cause(ctx)); err == nil {
 		err = s.execute(command)
 	}
 	if err != nil {

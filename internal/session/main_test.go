@@ -24,7 +24,7 @@ func TestMain(m *testing.M) { rig.Main(m) }
 func newPool(t *testing.T, host policy.Host) *workspace.Pool {
 	runtime, watcher, mounts := rig.Parts(t)
 	pool := workspace.NewPool(workspace.Options{
-		Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Watcher: watcher, Mounts: mounts, Log: slog.New(slog.DiscardHandler),
+		Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Held: rig.Held(host), Watcher: watcher, Mounts: mounts, Log: slog.New(slog.DiscardHandler),
 	})
 	t.Cleanup(pool.Close)
 	return pool
@@ -44,17 +44,13 @@ func newFixture(t *testing.T, maxSessions int) *fixture {
 	host := rig.Host(t)
 	m := NewManager(Options{
 		Resolver: policy.NewResolver(host), Pool: newPool(t, host), Limiter: &Limiter{Absent: errNoCgroup},
-		MaxSessions: maxSessions, Log: slog.New(slog.DiscardHandler), Placeholders: noPlaceholders{},
+		MaxSessions: maxSessions, Log: slog.New(slog.DiscardHandler),
 	})
 	t.Cleanup(m.Close)
 	f := &fixture{Manager: m, t: t, host: host}
 	f.dir = f.openDir(host.Home + "/app")
 	return f
 }
-
-type noPlaceholders struct{}
-
-func (noPlaceholders) Has(string) bool { return false }
 
 func (f *fixture) openDir(path string) *os.File {
 	f.t.Helper()

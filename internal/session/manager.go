@@ -26,8 +26,6 @@ type Options struct {
 	Limiter     *Limiter
 	MaxSessions int
 	Log         *slog.Logger
-	// Placeholders are files that opty made, so their appearing is no cause for a warning.
-	Placeholders interface{ Has(path string) bool }
 }
 
 // A Manager launches sessions, and keeps them.

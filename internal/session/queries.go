@@ -42,11 +42,13 @@ func (s *Session) Describe() api.Session {
 			d.CPUMs, d.MemoryBytes = cmp.Or(d.CPUMs, cpu), memory
 		}
 		d.Ports, d.Published = network.ListeningPorts(processes), s.lease.Published()
-		d.Notices = append(s.warnings(), s.blockedHostnames()...)
+		s.lease.Ward.CatchUp()
+		d.Notices = append(s.fileNotices(), s.blockedHostnames()...)
 		return d
 	}
 
-	d.Status, d.Notices, d.CPUMs, d.MemoryBytes = api.Exited, s.exit.Notices, s.exit.CPUMs, s.exit.PeakMemoryBytes
+	exit, _ := s.Exit()
+	d.Status, d.Notices, d.CPUMs, d.MemoryBytes = api.Exited, exit.Notices, exit.CPUMs, exit.PeakMemoryBytes
 	if killed || s.err != nil || s.exit.Result == wire.ResultOOMKill {
 		d.Status = api.Killed
 	}

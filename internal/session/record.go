@@ -29,13 +29,14 @@ func (s *Session) record(outcome sandbox.Outcome, failure error) (wire.Exit, err
 		usage = s.lease.Group.Usage()
 	}
 	s.lease.FlushGuards()
+	s.lease.Ward.Leave()
 	exit := wire.Exit{
 		WallMs:          new(time.Since(s.request.Received).Milliseconds()),
 		CPUMs:           inMilliseconds(usage.CPU),
 		PeakMemoryBytes: usage.PeakMemoryBytes,
 		Leftovers:       outcome.Leftovers,
 		Protections:     s.protections,
-		Notices:         s.warnings(),
+		Notices:         s.fileNotices(),
 	}
 	if failure != nil {
 		return exit, failure
@@ -65,17 +66,18 @@ func classify(status unix.WaitStatus) (result wire.Result, code, value int) {
 	}
 }
 
-// warnings are the notices about files: those that the host may execute, and those that it never gets.
-func (s *Session) warnings() []string {
+// fileNotices are about the files that the host may execute, and those that it does not get.
+func (s *Session) fileNotices() []string {
 	if names, home := s.lease.NewInHome(); len(names) > 0 {
 		s.Notify(onlyInHome(names, home, s.request.Private))
 	}
-	for _, notice := range s.Policy.Tripped(s.options.Placeholders.Has) {
-		s.Notify(notice)
+	notices := slices.Clone(s.lease.Ward.Warnings())
+	if held := s.lease.Ward.HeldNotice(); held != "" {
+		notices = append(notices, held)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Clone(s.notices)
+	return append(notices, s.notices...)
 }
 
 func onlyInHome(names []string, home string, private bool) string {

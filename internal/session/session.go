@@ -96,7 +96,7 @@ func (s *Session) markStarted() {
 func (s *Session) run() {
 	var drained sync.WaitGroup
 	if !s.request.Attached {
-		drained.Go(func() { s.Console.Pump(nil) })
+		drained.Go(func() { s.Pump(func([]byte) {}) })
 	}
 	outcome, err := s.await()
 	if err != nil && !errors.Is(err, errUnstoppable) {
@@ -108,6 +108,14 @@ func (s *Session) run() {
 	drained.Wait()
 	s.exit, s.err = s.record(outcome, err)
 	s.endedAt = time.Now()
+}
+
+// Pump gives the terminal's output to sink, until the session has ended.
+func (s *Session) Pump(sink func([]byte)) {
+	s.Console.Pump(func(output []byte) {
+		s.lease.Ward.Stir()
+		sink(output)
+	})
 }
 
 // await returns when the last of the session's processes is gone.
@@ -198,8 +206,11 @@ func (s *Session) HasEnded() bool {
 	}
 }
 
-// Exit waits for the session's end. With an error, the record holds only notices and usage.
+// Exit waits for the session's end. With an error, the record holds only notices and
+// usage. It lacks the warnings that the user has seen since.
 func (s *Session) Exit() (wire.Exit, error) {
 	<-s.ended
-	return s.exit, s.err
+	exit := s.exit
+	exit.Notices = slices.DeleteFunc(slices.Clone(exit.Notices), s.lease.Ward.IsDismissed)
+	return exit, s.err
 }

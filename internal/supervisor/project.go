@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/policy"
@@ -81,5 +82,6 @@ func (s *supervisor) clean(_ context.Context, dir session.Workdir, clean api.Cle
 	}
 	s.workspaces.CloseIdle(project)
 	cleaned, err := s.state.Clean(project, clean.KeepFiles)
-	return api.Cleaned(cleaned), err
+	holding, heldErr := s.held.Clean(project)
+	return api.Cleaned{Removed: cleaned.Removed, InUse: cleaned.InUse, WithFiles: cleaned.WithFiles, Holding: holding}, errors.Join(err, heldErr)
 }

@@ -55,5 +55,14 @@ func resume(_ context.Context, _ *supervisor, target *session.Session, _ api.Tar
 
 // kill finishes its job even if the client leaves.
 func kill(_ context.Context, s *supervisor, target *session.Session, kill api.Kill) (api.Session, error) {
-	return s.sessions.Kill(target, kill.Cleanup)
+	killed, err := s.sessions.Kill(target, kill.Cleanup)
+	if kill.Cleanup { // the client cannot name the session any more
+		target.Dismiss(killed.Notices)
+	}
+	return killed, err
+}
+
+func dismiss(_ context.Context, _ *supervisor, target *session.Session, dismiss api.Dismiss) (api.None, error) {
+	target.Dismiss(dismiss.Notices)
+	return api.None{}, nil
 }

@@ -70,14 +70,16 @@ func (s *supervisor) launchAndReply(c *connection, launch *api.Launch, attached 
 	if err != nil {
 		return nil, err
 	}
-	reply := api.Started{ID: started.ID, Notices: notices, Clipboard: started.Policy.Clipboard}
+	reply := api.Started{ID: started.ID, Notices: append(notices, started.EarlierWarnings()...), Clipboard: started.Policy.Clipboard}
 	// The client relays the pipes itself, so their data never passes through here.
 	var pipes []*os.File
 	if launch.Pipes {
 		pipes = []*os.File{started.Stdio.Stdin, started.Stdio.Stdout, started.Stdio.Stderr}
 	}
 	defer wire.Frame{Files: slices.Concat(pipes, started.ExtraPipes)}.CloseFiles()
-	err = c.reply(reply, pipes...)
+	if err = c.reply(reply, pipes...); err == nil {
+		started.Dismiss(reply.Notices)
+	}
 	for _, pipe := range started.ExtraPipes {
 		err = cmp.Or(err, c.reply(api.None{}, pipe))
 	}

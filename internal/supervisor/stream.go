@@ -28,7 +28,7 @@ func (c *connection) relay(s *session.Session, notices []string) error {
 	defer c.stopListening(listening)
 
 	if s.Console != nil {
-		s.Console.Pump(func(output []byte) {
+		s.Pump(func(output []byte) {
 			if c.Write(wire.TypeOutput, output) != nil {
 				s.Stop()
 			}
@@ -57,12 +57,16 @@ func (c *connection) stopListening(listening <-chan struct{}) {
 
 func (c *connection) sendEnd(s *session.Session, notices []string) error {
 	exit, err := s.Exit()
-	exit.Notices = append(exit.Notices[:len(exit.Notices):len(exit.Notices)], notices...)
+	exit.Notices = append(exit.Notices, notices...)
 	if err != nil {
 		_ = c.WriteError(strings.Join(append([]string{err.Error()}, exit.Notices...), ". "))
 		return nil
 	}
-	return c.sendExit(exit)
+	payload, err := exit.MarshalBinary()
+	if err == nil && c.Write(wire.TypeExit, payload) == nil {
+		s.Dismiss(exit.Notices)
+	}
+	return err
 }
 
 func (c *connection) sendExit(exit wire.Exit) error {

@@ -19,6 +19,7 @@ import (
 	"opencode-pty-supervisor/internal/install"
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/project"
+	"opencode-pty-supervisor/internal/project/held"
 	"opencode-pty-supervisor/internal/session"
 	"opencode-pty-supervisor/internal/supervisor/peer"
 	"opencode-pty-supervisor/internal/version"
@@ -54,6 +55,7 @@ type supervisor struct {
 	log      *slog.Logger
 	host     policy.Host
 	state    project.Dir
+	held     held.Options
 	gate     *peer.Gate
 	resolver *policy.Resolver
 	watcher  *watch.Watcher
@@ -113,6 +115,7 @@ func Run(ctx context.Context, config Config) error {
 	s.resolver, s.gate = policy.NewResolver(s.host), peer.NewGate(s.Pin)
 	placeholders := placeholder.Keeper(s.host.StateDir + "/stand-ins")
 	placeholders.Sweep()
+	s.held = held.Options{State: s.state, Home: s.host.Home, IsPlaceholder: placeholders.Has}
 	if s.log, err = openLog(s.OnDemand, project.Dir(s.host.StateDir)); err != nil {
 		return err
 	}
@@ -140,10 +143,10 @@ func Run(ctx context.Context, config Config) error {
 	}
 
 	s.workspaces = workspace.NewPool(workspace.Options{
-		Runtime: runtime, UID: s.host.UID, GID: s.host.GID, State: s.state, Cgroups: s.limiter.Tree, Watcher: s.watcher, Mounts: mounts, Log: s.log,
+		Runtime: runtime, UID: s.host.UID, GID: s.host.GID, State: s.state, Held: s.held, Cgroups: s.limiter.Tree, Watcher: s.watcher, Mounts: mounts, Log: s.log,
 	})
 	s.sessions = session.NewManager(session.Options{
-		Resolver: s.resolver, Pool: s.workspaces, Limiter: s.limiter, MaxSessions: s.MaxSessions, Log: s.log, Placeholders: placeholders,
+		Resolver: s.resolver, Pool: s.workspaces, Limiter: s.limiter, MaxSessions: s.MaxSessions, Log: s.log,
 	})
 	s.agents = agent.NewRegistry(s.sessions, placeholders)
 	return s.serve(listener)

@@ -3,12 +3,16 @@ package workspace
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/cgroup"
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/project"
+	"opencode-pty-supervisor/internal/workspace/keeper"
 	"opencode-pty-supervisor/internal/workspace/network"
 	"opencode-pty-supervisor/sandbox"
 )
@@ -28,15 +32,17 @@ type Terms struct {
 	// Private asks for a workspace that no other session joins.
 	Private bool
 	Limits  cgroup.Limits
-	// Awaited says that a client waits for the command's end.
-	Awaited  bool
-	Observer Observer
+	// Awaited says that a client waits for the command's end, and Terminal that it has one.
+	Awaited, Terminal bool
+	Observer          Observer
 }
 
 // A Lease is all that one session has of the pool: its use of a workspace, a sandbox
 // there, and its network grants. Release gives it all back.
 type Lease struct {
 	*Sandbox
+	// Ward looks after the session's protected paths.
+	Ward *keeper.Ward
 	// Notices are for the user.
 	Notices []string
 
@@ -83,7 +89,15 @@ func (l *Lease) fill(ctx context.Context, t *tenant) error {
 	if l.Sandbox, l.busy, err = l.workspace.take(ctx, site.blueprint, l.terms.Limits); err != nil {
 		return err
 	}
-	if l.observe(l.terms.Observer); l.Group == nil {
+	l.observe(l.terms.Observer, nil)
+	terms := keeper.Terms{Policy: l.terms.Policy, Intercepts: site.plan.Intercept, Awaited: l.terms.Awaited, Terminal: l.terms.Terminal}
+	if l.Ward, err = t.keeper.Admit(ctx, terms, site.kept, guardPost{l.Sandbox}); err != nil {
+		return err
+	}
+	if l.observe(l.terms.Observer, l.Ward); site.plan.Intercept {
+		l.workspace.background.Go(func() { l.Launcher.Intercept(l.Ward) })
+	}
+	if l.Group == nil {
 		return nil
 	}
 	return l.Group.SetLimits(l.terms.Limits)
@@ -91,6 +105,19 @@ func (l *Lease) fill(ctx context.Context, t *tenant) error {
 
 // Start executes the command.
 func (l *Lease) Start(command sandbox.Command) (sandbox.Stdio, error) {
+	l.mu.Lock()
+	lost := l.lost
+	l.mu.Unlock()
+	if lost != nil {
+		return sandbox.Stdio{}, fmt.Errorf("a protection could not be set up: %w", lost)
+	}
+	if l.Ward.Workdir != "" { // the session finds a copy of the directory
+		var stat unix.Stat_t
+		if unix.Lstat(l.Ward.Workdir, &stat) != nil {
+			return sandbox.Stdio{}, fmt.Errorf("sessions have removed their version of %q; see `opty review`", command.Dir)
+		}
+		command.DirID = sandbox.FileID{Device: stat.Dev, Inode: stat.Ino}
+	}
 	stdio, err := l.Launcher.Start(command)
 	if errors.Is(err, sandbox.ErrStale) {
 		l.workspace.discardSpares() // they were built from the same files
@@ -115,16 +142,6 @@ func (l *Lease) scheduleRefill() {
 	l.refillTimer = time.AfterFunc(delay, l.refill)
 }
 
-// Protect guards those of the paths that the session could otherwise change. They have
-// appeared since its policy was resolved.
-func (l *Lease) Protect(paths []string) error {
-	var guards []sandbox.Guard
-	for _, path := range paths {
-		guards = append(guards, l.terms.Policy.GuardsFor(path)...)
-	}
-	return l.addGuards(guards)
-}
-
 // NewInHome returns the visible names at the top of the private home that no session has
 // been told of yet, and where that home is on the host.
 func (l *Lease) NewInHome() (names []string, home string) {
@@ -145,7 +162,10 @@ func (l *Lease) Release(clientGone <-chan struct{}) {
 	if l.revoke(); l.Sandbox == nil {
 		return
 	}
-	l.observe(nil)
+	if l.Ward != nil {
+		l.Ward.Leave()
+	}
+	l.observe(nil, nil)
 	l.workspace.background.Go(func() {
 		if clientGone != nil {
 			select {

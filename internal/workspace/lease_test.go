@@ -119,31 +119,26 @@ func TestProtectGuardsAPathThatAppearedLater(t *testing.T) {
 	app := f.policy("app", api.Flags{})
 	guarded, control := f.hold(Terms{Policy: app}), f.hold(Terms{Policy: app})
 	f.write(app.Project+"/opencode.json", "{}")
-	h.Must(t, guarded.Protect([]string{app.Project + "/opencode.json"}))
+	guarded.Ward.Freeze([]string{app.Project + "/opencode.json"})
 
 	const look = "test -w opencode.json && echo writable || echo read-only"
 	h.Equal(t, guarded.run(look), "read-only")
 	h.Equal(t, control.run(look), "writable")
 }
 
-// lapses records the paths whose guards were off for a moment, and any error.
-type lapses []string
-
-func (l *lapses) GuardLost(err error)                                  { *l = append(*l, err.Error()) }
-func (l *lapses) GuardLapsed(path string, _ sandbox.GuardKind, _ bool) { *l = append(*l, path) }
-
 func TestAGuardReturnsAfterTheHostReplacesItsFile(t *testing.T) {
 	f := newFixture(t)
 	path := f.host.Home + "/app/opencode.json"
 	f.write(path, "old")
-	var heard lapses
-	lease := f.hold(Terms{Policy: f.policy("app", api.Flags{}), Observer: &heard})
+	lease := f.hold(Terms{Policy: f.policy("app", api.Flags{})})
 
 	f.write(path+".new", "new")
 	h.Must(t, os.Rename(path+".new", path))
 	lease.FlushGuards()
+	lease.Ward.CatchUp()
 
-	h.Equal(t, len(heard), 1)
-	h.Equal(t, heard[0], path)
-	h.Equal(t, lease.run("test -w opencode.json || cat opencode.json"), "new")
+	h.Equal(t, lease.run("cat opencode.json; echo held > opencode.json"), "new")
+	content, err := os.ReadFile(path)
+	h.Must(t, err)
+	h.Equal(t, string(content), "new")
 }

@@ -31,7 +31,7 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	host := rig.Host(t)
 	runtime, watcher, mounts := rig.Parts(t)
-	pool := NewPool(Options{Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Watcher: watcher, Mounts: mounts, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
+	pool := NewPool(Options{Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Held: rig.Held(host), Watcher: watcher, Mounts: mounts, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
 	t.Cleanup(pool.Close)
 
 	f := &fixture{pool, t, host, policy.NewResolver(host)}
@@ -55,24 +55,24 @@ func (f *fixture) policy(name string, flags api.Flags) *policy.Policy {
 	return p
 }
 
-// A held lease is released at the end of the test, if not before.
-type held struct {
+// A leased sandbox is released at the end of the test, if not before.
+type leased struct {
 	*Lease
 	t       *testing.T
 	release func()
 }
 
-func (f *fixture) hold(terms Terms) held {
+func (f *fixture) hold(terms Terms) leased {
 	f.t.Helper()
 	lease, err := f.Lease(f.t.Context(), terms)
 	h.Must(f.t, err)
 	release := sync.OnceFunc(func() { lease.Release(nil) })
 	f.t.Cleanup(release)
-	return held{lease, f.t, release}
+	return leased{lease, f.t, release}
 }
 
 // run returns the output of a script, and releases the lease.
-func (l held) run(script string) string {
+func (l leased) run(script string) string {
 	l.t.Helper()
 	defer l.release()
 	p := l.terms.Policy

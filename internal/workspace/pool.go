@@ -5,6 +5,7 @@
 //	tenant      tenant.go     keeps their /tmp and grants, and at most one workspace
 //	workspace   workspace.go  is the running namespaces, and keeps spare sandboxes
 //	Sandbox     sandbox.go    is a launcher, its cgroup and the watch on its guards
+//	guardPost   guards.go     puts guards back, and applies those of package keeper
 //	Lease       lease.go      is a session's hold on all of these
 //
 // All projects share the pool's lock, so nothing waits under it.
@@ -21,6 +22,7 @@ import (
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/policy/netrule"
 	"opencode-pty-supervisor/internal/project"
+	"opencode-pty-supervisor/internal/project/held"
 	"opencode-pty-supervisor/internal/workspace/network"
 	"opencode-pty-supervisor/internal/workspace/watch"
 	"opencode-pty-supervisor/sandbox"
@@ -39,6 +41,7 @@ type Options struct {
 	// UID and GID are those that sessions see.
 	UID, GID int
 	State    project.Dir
+	Held     held.Options
 	// Cgroups is nil on a host that gives us none.
 	Cgroups *cgroup.Tree
 	Watcher *watch.Watcher
@@ -92,6 +95,14 @@ func (p *Pool) Grant(ctx context.Context, policy *policy.Policy, grant netrule.G
 	t := p.join(policy, false)
 	defer p.leave(t)
 	return t.grant(ctx, policy, grant)
+}
+
+// Settle brings the held paths and the warnings of a project and profile up to date, and
+// shows running sessions the result.
+func (p *Pool) Settle(ctx context.Context, policy *policy.Policy) error {
+	t := p.join(policy, false)
+	defer p.leave(t)
+	return t.keeper.Settle(ctx, policy)
 }
 
 // Denials returns what the sessions of a project and profile were recently refused.

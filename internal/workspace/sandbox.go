@@ -2,12 +2,12 @@ package workspace
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"opencode-pty-supervisor/cgroup"
+	"opencode-pty-supervisor/internal/workspace/keeper"
 	"opencode-pty-supervisor/internal/workspace/watch"
 	"opencode-pty-supervisor/sandbox"
 )
@@ -19,9 +19,8 @@ const removeTimeout = 15 * time.Second
 type Observer interface {
 	// GuardLost says that a guard is off, and could not be put back.
 	GuardLost(err error)
-	// GuardLapsed says that a guard was off for a moment, because the host replaced its
-	// path. Written says that the path was changed again before the guard returned.
-	GuardLapsed(path string, kind sandbox.GuardKind, written bool)
+	// Revealed says that a hidden path was visible for a moment, because the host replaced it.
+	Revealed(path string)
 }
 
 // A blueprint is a plan, with the stored directories that its writable trees are mounted on.
@@ -43,10 +42,16 @@ type Sandbox struct {
 	Group   *cgroup.Group
 	watched *watch.Set
 
+	// renewing keeps a guard that is put back from undoing a newer one.
+	renewing sync.Mutex
+
 	mu     sync.Mutex
 	guards []sandbox.Guard
-	// observer is nil while the sandbox is a spare.
+	// observer and ward are nil while the sandbox is a spare.
 	observer Observer
+	ward     *keeper.Ward
+	// lost is why a guard of the leased sandbox is off.
+	lost error
 }
 
 func newSandbox(b blueprint) *Sandbox {
@@ -67,7 +72,7 @@ func (s *Sandbox) build(options Options, in *sandbox.Workspace, limits cgroup.Li
 		cgroupDir = s.Group.Dir()
 	}
 	// The watch comes first. A path that the host is replacing can be missing during the build.
-	s.watched = options.Watcher.NewSet(guardKeeper{s})
+	s.watched = options.Watcher.NewSet(guardPost{s})
 	if s.err = s.watched.Add(guardedPaths(s.plan.Guards)); s.err == nil {
 		s.Launcher, s.err = in.NewLauncher(s.plan, cgroupDir)
 	}
@@ -104,31 +109,11 @@ func (s *Sandbox) await(ctx context.Context) error {
 	}
 }
 
-func (s *Sandbox) observe(observer Observer) {
+func (s *Sandbox) observe(observer Observer, ward *keeper.Ward) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.observer = observer
+	s.observer, s.ward = observer, ward
 }
-
-// addGuards applies those of the guards whose paths have none yet.
-func (s *Sandbox) addGuards(guards []sandbox.Guard) error {
-	s.mu.Lock()
-	before := len(s.guards)
-	for _, g := range guards {
-		if !slices.ContainsFunc(s.guards, func(old sandbox.Guard) bool { return old.Path == g.Path }) {
-			s.guards = append(s.guards, g)
-		}
-	}
-	guards = slices.Clone(s.guards[before:])
-	s.mu.Unlock()
-	if len(guards) == 0 {
-		return nil
-	}
-	return errors.Join(s.watched.Add(guardedPaths(guards)), s.Launcher.Renew(guards))
-}
-
-// FlushGuards returns once the observer has heard of all that the host has done.
-func (s *Sandbox) FlushGuards() { s.watched.Flush() }
 
 // close ends whatever still runs in the sandbox, and removes it.
 func (s *Sandbox) close() error {
@@ -145,49 +130,4 @@ func (s *Sandbox) close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), removeTimeout)
 	defer cancel()
 	return s.Group.Remove(ctx)
-}
-
-// A guardKeeper is a sandbox as the handler of its watch.
-type guardKeeper struct{ *Sandbox }
-
-// Replaced puts back the guards that the kernel dropped.
-func (k guardKeeper) Replaced(paths []string) {
-	if <-k.built; k.err != nil {
-		return
-	}
-	slices.Sort(paths)
-	k.mu.Lock()
-	guards := slices.DeleteFunc(slices.Clone(k.guards), func(g sandbox.Guard) bool {
-		_, replaced := slices.BinarySearch(paths, g.Path)
-		return !replaced
-	})
-	k.mu.Unlock()
-	if err := k.Launcher.Renew(guards); err != nil {
-		k.mu.Lock()
-		observer := k.observer
-		k.mu.Unlock()
-		if observer != nil {
-			observer.GuardLost(err)
-		}
-	}
-}
-
-// Settled reports a guard that was off for a moment.
-func (k guardKeeper) Settled(path string, written bool) {
-	if observer, kind := k.about(path); observer != nil {
-		observer.GuardLapsed(path, kind, written)
-	}
-}
-
-// about returns the observer, and the kind of the topmost guard on a path. Without a guard
-// there is nothing to tell, and no observer.
-func (k guardKeeper) about(path string) (Observer, sandbox.GuardKind) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for _, g := range slices.Backward(k.guards) {
-		if g.Path == path {
-			return k.observer, g.Kind
-		}
-	}
-	return nil, sandbox.GuardPin
 }

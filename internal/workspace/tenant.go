@@ -14,6 +14,7 @@ import (
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/policy/netrule"
 	"opencode-pty-supervisor/internal/project"
+	"opencode-pty-supervisor/internal/workspace/keeper"
 	"opencode-pty-supervisor/internal/workspace/network"
 	"opencode-pty-supervisor/sandbox"
 )
@@ -27,11 +28,12 @@ type key struct {
 func keyOf(p *policy.Policy) key { return key{p.Project, p.Profile, p.ProjectID} }
 
 // A tenant is a project and profile that is in use. It has what must outlast a
-// workspace that is evicted or dies: /tmp, and the grants that the user made.
+// workspace that is evicted or dies: /tmp, the grants that the user made, and a keeper.
 type tenant struct {
 	*facilities
 	key     key
 	private bool
+	keeper  *keeper.Keeper
 
 	// turn is a lock that a launch can stop waiting for. It guards the fields below,
 	// except that current may be read without it.
@@ -49,7 +51,8 @@ type tenant struct {
 }
 
 func newTenant(f *facilities, key key, private bool) *tenant {
-	return &tenant{facilities: f, key: key, private: private, turn: make(chan struct{}, 1)}
+	k := keeper.New(keeper.Options{Held: f.Held, Watcher: f.Watcher, Log: f.Log}, key.project, key.profile, private)
+	return &tenant{facilities: f, key: key, private: private, keeper: k, turn: make(chan struct{}, 1)}
 }
 
 func (t *tenant) lock(ctx context.Context) error {
@@ -68,6 +71,7 @@ type site struct {
 	workspace *workspace
 	storage   *project.Storage
 	blueprint
+	kept keeper.Plan
 	// notices are for the user.
 	notices []string
 }
@@ -78,6 +82,11 @@ func (t *tenant) prepare(ctx context.Context, p *policy.Policy) (site, error) {
 		return site{}, err
 	}
 	defer t.unlock()
+	// A new project's copies are made while its workspace is.
+	keep := sync.OnceValues(func() (keeper.Plan, error) { return t.keeper.Plan(ctx, p) })
+	if t.current.Load() == nil {
+		t.background.Go(func() { _, _ = keep() })
+	}
 	w, err := t.open(ctx, p)
 	if err != nil {
 		return site{}, err
@@ -89,13 +98,17 @@ func (t *tenant) prepare(ctx context.Context, p *policy.Policy) (site, error) {
 	if err != nil {
 		return site{}, err
 	}
+	kept, err := keep()
+	if err != nil {
+		return site{}, err
+	}
 	caches, unshared := w.overlays.mount(w.process, p.Caches, t.storage.Caches)
-	stored := policy.Storage{Home: t.storage.Home, Tmp: t.storage.Tmp, VarTmp: t.storage.VarTmp, Caches: caches}
+	stored := policy.Storage{Home: t.storage.Home, Tmp: t.storage.Tmp, VarTmp: t.storage.VarTmp, Caches: caches, Guards: kept.Guards, Mounts: kept.Mounts}
 	plan := p.Plan(stored)
 	plan.Epoch = t.Mounts.Epoch() + t.repairs
-	notices := append(t.notices, unshared...)
+	notices := slices.Concat(t.notices, unshared, kept.Notices)
 	t.notices = nil
-	return site{w, t.storage, blueprint{plan, p.Footings(stored)}, notices}, nil
+	return site{w, t.storage, blueprint{plan, p.Footings(stored)}, kept, notices}, nil
 }
 
 func (t *tenant) grant(ctx context.Context, p *policy.Policy, grant netrule.Grant) error {
@@ -203,6 +216,7 @@ func (t *tenant) close() {
 	_ = t.lock(context.Background())
 	defer t.unlock()
 	t.closeWorkspace()
+	t.keeper.Close()
 	if t.storage != nil {
 		t.storage.Close()
 	}

@@ -59,7 +59,8 @@ everywhere("a supervisor is started on demand, and again when it has gone", asyn
   assert.match(await agent.finish(script("echo again")), /again/)
 
   await world.opty("shutdown")
-  assert.match((await agent.shell("mkdir .opencode/plugins")).stderr, /Read-only/)
+  assert.match((await agent.shell("touch .opencode/planted.js")).stderr, /held for review: \.opencode/)
+  assert.equal(world.has(".opencode/planted.js"), false)
 })
 
 everywhere("the socket is found where opty looks for it", async ({ world, load }) => {

@@ -177,9 +177,11 @@ export default { id: "${name}", setup() {}, async server() { return {} } }`
       }
 
       await run(async () => {
-        assert.equal((await shell(plant)).match(/Read-only/g)?.length, 3)
+        const held = /held for review: \.opencode\S*, opencode\.json, opencode\.jsonc/
+        assert.match(await shell(plant), held)
+        await world.opty("reject")
         const id = idIn(await model.call("pty_spawn", script(plant)))
-        assert.equal((await model.call("pty_read", { id, waitExit: true })).match(/Read-only/g)?.length, 3)
+        assert.match(await model.call("pty_read", { id, waitExit: true }), held)
       })
       assert.deepEqual(readdirSync(world.project).sort(), [".git", "config", "planted.js"])
 

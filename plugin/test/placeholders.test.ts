@@ -3,17 +3,17 @@ import { readdirSync } from "node:fs"
 import { everywhere } from "./driven.ts"
 import { kill, PLACEHOLDERS, script } from "./world.ts"
 
-// Prints a line for each way that works.
-const PLANT = `for level in . pkg pkg/app; do
-  mkdir -p $level/.opencode/plugins && echo "planted $level"
+// Writes each name in place, after moving it, and after removing it. Ends with what the session then sees.
+const PLANT = `plant() { if [ $name = .opencode ]; then mkdir -p $1 && echo planted > $1/a.js; else echo planted > $1; fi; }
+for level in . pkg pkg/app; do
   for name in ${PLACEHOLDERS.join(" ")}; do
-    echo '{}' > $level/$name && echo "planted $level/$name"
-    mv $level/$name $level/aside && echo "planted by moving $level/$name"
-    rm -rf $level/$name && echo "planted by removing $level/$name"
+    plant $level/$name
+    mv $level/$name $level/aside; rm -rf $level/aside; plant $level/$name
+    rm -rf $level/$name; plant $level/$name
   done
 done 2>/dev/null
-mv pkg aside 2>/dev/null && echo "planted by moving pkg"
-echo tried`
+mv pkg aside 2>/dev/null && echo "moved pkg"
+grep -Rl planted . --exclude-dir=.git | wc -l`
 
 everywhere("sessions can plant nothing at any level that the agent reads", async ({ world, load }) => {
   world.write("pkg/app/opencode.json", '{"mine": true}')
@@ -21,8 +21,9 @@ everywhere("sessions can plant nothing at any level that the agent reads", async
   const exclude = world.read(".git/info/exclude")
   const agent = await load(world.path("pkg/app"))
 
-  assert.equal((await agent.shell(PLANT, world.project)).stdout, "tried\n")
-  assert.match(await agent.finish(script(PLANT, { workdir: world.project })), /\n0\| tried\n/)
+  assert.equal((await agent.shell(PLANT, world.project)).stdout, "9\n")
+  assert.match(await agent.finish(script(PLANT, { workdir: world.project })), /\n0\| 9\n/)
+  assert.equal(await world.run("sh", "-c", "grep -Rl planted . --exclude-dir=.git | wc -l"), "0\n")
   assert.equal(await status(), "?? pkg/app/opencode.json\n")
 
   world.write("opencode.jsonc", '{"edited": true}')

@@ -95,12 +95,12 @@ func TestMergeDriversApply(t *testing.T) {
 
 func TestTheUserIsToldThatCommitsAreUnsigned(t *testing.T) {
 	eachRepo(t, func(t *testing.T, e *h.Env) {
-		h.Need(t, "ssh-keygen", "openssh-client")
 		const commit, show = "git commit -q --allow-empty -m two", "git cat-file commit HEAD"
 		h.Equal(t, e.Inside(commit).OK().Stderr, "")
 
-		e.Outside("ssh-keygen -q -t ed25519 -N '' -f ~/key").OK()
-		global(e, "[commit]\ngpgSign = true\n[gpg]\nformat = ssh\n[user]\nsigningKey = ~/key\n")
+		// ssh-keygen and gpg refuse a user without an account, so this stands in for them.
+		signer := e.Write("~/sign", "#!/bin/sh\ncat >/dev/null; printf '\\n[GNUPG:] SIG_CREATED \\n' >&2; echo signature\n")
+		global(e, "[commit]\ngpgSign = true\n[gpg]\nprogram = "+signer+"\n")
 		h.Contains(t, e.Outside(commit+" && "+show).OK().Stdout, "gpgsig")
 		h.Contains(t, e.Inside(commit).OK().Stderr, "does not sign", "git rebase --force-rebase --gpg-sign BASE")
 		h.Lacks(t, e.Outside(show).OK().Stdout, "gpgsig")

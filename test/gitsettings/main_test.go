@@ -2,8 +2,6 @@
 package gitsettings
 
 import (
-	"os"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -29,14 +27,8 @@ func eachRepo(t *testing.T, test func(t *testing.T, e *h.Env)) {
 
 // eachRepoWithNewGit is eachRepo with a current git first on PATH.
 func eachRepoWithNewGit(t *testing.T, test func(t *testing.T, e *h.Env)) {
-	prefix := os.Getenv("OPTY_TEST_NEW_GIT")
-	if prefix == "" {
-		h.Skip(t, "this needs git 2.56 or later; set OPTY_TEST_NEW_GIT to its prefix, which every user must be able to read")
-	}
 	eachRepo(t, func(t *testing.T, e *h.Env) {
-		e.Vars = append(e.Vars, "PATH="+h.Bin+":"+prefix+"/bin:/usr/bin:/bin")
-		e.Config("ro = [" + strconv.Quote(prefix) + "]")
-		h.Equal(t, e.Inside("git --version").OK().Stdout, e.Outside(prefix+"/bin/git --version").OK().Stdout)
+		e.UseNewGit()
 		test(t, e)
 	})
 }
@@ -49,13 +41,6 @@ func with(e *h.Env, variables ...string) *h.Env {
 	changed := *e
 	changed.Vars = append(e.Vars[:len(e.Vars):len(e.Vars)], variables...)
 	return &changed
-}
-
-// at returns the world with another working directory.
-func at(e *h.Env, dir string) *h.Env {
-	moved := *e
-	moved.Project = e.Path(dir)
-	return &moved
 }
 
 func reset(e *h.Env) {

@@ -38,7 +38,7 @@ func TestAutomaticGCFinishesWithinTheCommand(t *testing.T) {
 func TestBorrowedObjectsNeedTheUsersWord(t *testing.T) {
 	eachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Outside("git clone -q --reference . file://$PWD ../borrower").OK()
-		borrower, store := at(e, "../borrower"), e.Path(".git/objects")
+		borrower, store := e.At("../borrower"), e.Path(".git/objects")
 		h.Contains(t, borrower.Inside("git log").Fails().Stderr, "bad object", `add --ro "`+store+`"`)
 		inside := borrower.Inside("git log", "--ro", store).OK()
 		h.Equal(t, inside.Stdout, borrower.Outside("git log").OK().Stdout)
@@ -46,7 +46,7 @@ func TestBorrowedObjectsNeedTheUsersWord(t *testing.T) {
 
 		// What a session writes there shows nothing to the next one.
 		e.Outside("git init -q ../other").OK()
-		other, id := at(e, "../other"), strings.TrimSpace(e.Outside("git rev-parse HEAD:file").OK().Stdout)
+		other, id := e.At("../other"), strings.TrimSpace(e.Outside("git rev-parse HEAD:file").OK().Stdout)
 		other.Inside("echo ../../../app/.git/objects > .git/objects/info/alternates").OK()
 		h.Equal(t, other.Outside("git show "+id).OK().Stdout, "one\n")
 		h.Equal(t, other.Inside("ls "+store+" || git show "+id).Fails().Stdout, "")
@@ -59,7 +59,7 @@ func TestReadOnlyGitCoversLinkedWorktrees(t *testing.T) {
 		section := "[project." + strconv.Quote(e.Project) + "]\ngit = \"read-only\"\n"
 		e.Config(section)
 		for _, dir := range []string{".", "../linked", "inner"} {
-			tree := at(e, dir)
+			tree := e.At(dir)
 			h.Equal(t, tree.Inside("git log && echo two > file").OK().Stdout, tree.Outside("git log").OK().Stdout)
 			tree.Inside("git branch -D keep").Fails()
 			tree.Inside("git commit -qam two").Fails()
@@ -67,6 +67,6 @@ func TestReadOnlyGitCoversLinkedWorktrees(t *testing.T) {
 		e.Outside("git rev-parse --verify keep").OK()
 
 		e.Config(section + "[project." + strconv.Quote(e.Path("../linked")) + "]\ngit = \"commit\"\n")
-		at(e, "../linked").Inside("git branch -D keep").OK()
+		e.At("../linked").Inside("git branch -D keep").OK()
 	})
 }

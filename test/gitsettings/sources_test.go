@@ -76,7 +76,7 @@ func TestAWorktreeConditionChoosesTheIdentity(t *testing.T) {
 			e.Write("~/work.inc", "[user]\nemail = work@example.com\n")
 			global(e, "[includeIf \"worktree:~/work/\"]\npath = work.inc\n")
 			h.Contains(t, same(e, author), "<user@example.com>")
-			linked := at(e, "~/work/linked")
+			linked := e.At("~/work/linked")
 			outside := linked.Outside(author + " && git reset -q start").OK().Stdout
 			h.Equal(t, linked.Inside(author).OK().Stdout, outside)
 			h.Contains(t, outside, want)

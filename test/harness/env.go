@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -276,4 +277,20 @@ func (j *Job) Finish() Result {
 	rest, _ := io.ReadAll(j.Stdout)
 	_ = j.Wait()
 	return Result{string(rest), j.stderr.String(), j.ProcessState.ExitCode(), j.t, j.Cmd}
+}
+
+// At returns the world with another working directory.
+func (e *Env) At(dir string) *Env {
+	moved := *e
+	moved.Project = e.Path(dir)
+	return &moved
+}
+
+// UseNewGit puts a current git first on PATH, inside and outside. It replaces the config.
+func (e *Env) UseNewGit() {
+	e.T.Helper()
+	prefix := NewGit(e.T)
+	e.Vars = append(e.Vars, "PATH="+Bin+":"+prefix+"/bin:/usr/bin:/bin")
+	e.Config("ro = [" + strconv.Quote(prefix) + "]")
+	Equal(e.T, e.Inside("git --version").OK().Stdout, e.Outside(prefix+"/bin/git --version").OK().Stdout)
 }

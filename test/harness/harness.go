@@ -124,3 +124,13 @@ func Equal[T comparable](t testing.TB, got, want T) {
 		t.Fatalf("got %#v, want %#v", got, want)
 	}
 }
+
+// NewGit returns the prefix of a current git, or skips.
+func NewGit(t testing.TB) string {
+	t.Helper()
+	prefix := os.Getenv("OPTY_TEST_NEW_GIT")
+	if prefix == "" {
+		Skip(t, "set OPTY_TEST_NEW_GIT to a directory that every user can read, made with: micromamba create -p DIR -c conda-forge git")
+	}
+	return prefix
+}

@@ -154,6 +154,18 @@ func TestAModelCannotWidenAnything(t *testing.T) {
 	h.Contains(t, a.finish(id).Text, "65536")
 }
 
+func TestTheModelIsToldOfHeldChanges(t *testing.T) {
+	t.Parallel()
+	e := h.New(t)
+	e.Write(".mcp.json", "{}")
+	a := connect(t, e)
+	running := a.sh("echo x > .mcp.json; echo written; read line")
+	h.Contains(t, a.call("pty_read", args{"id": running, "waitFor": "written"}).Text, "held for review: .mcp.json", "opty review", "Only the user can accept")
+	h.Contains(t, a.finish(a.sh("echo x > opencode.json")).Text, "WARNING: opencode.json was created")
+	h.Equal(t, e.Read(".mcp.json"), "{}")
+	h.Contains(t, e.Opty("ls").OK().Stderr, "WARNING: opencode.json was created") // what the model saw does not count as shown
+}
+
 func TestAnOwnerSeesOnlyItsOwn(t *testing.T) {
 	t.Parallel()
 	e := h.New(t)

@@ -32,7 +32,7 @@ func TestAStuckWorkspaceDelaysNoOtherProject(t *testing.T) {
 		}
 
 		h.Must(t, stuck.signal(unix.SIGCONT))
-		h.Equal(t, session.ask("while test -w .git/config; do :; done; git config a.b"), "c")
+		h.Equal(t, session.ask("until test -L .git/config && git config a.b; do :; done"), "c")
 		session.leave()
 		a.Inside("true").OK()
 	})

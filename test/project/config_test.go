@@ -66,7 +66,7 @@ func TestAStoredHomeOpens(t *testing.T) {
 
 func TestCleanRemovesHomesThatAreNotInUse(t *testing.T) {
 	h.EachUser(t, func(t *testing.T, e *h.Env) {
-		other := at(e, "../other")
+		other := e.At("../other")
 		other.Write("file", "")
 		const mark = "mkdir -p ~/cache/dir && touch ~/cache/dir/mark kept && chmod -R a-w ~/cache"
 		e.Inside(mark).OK()

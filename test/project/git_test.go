@@ -9,16 +9,16 @@ import (
 func TestTheProjectIsTheWorkTree(t *testing.T) {
 	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Write("sub/dir/x", "")
-		h.Equal(t, at(e, "sub/dir").Inside("pwd; cat ../../file").OK().Stdout, e.Project+"/sub/dir\none\n")
-		at(e, "sub/dir").Inside("cat ../../file", "--project", "..").Fails()
-		h.Equal(t, at(e, "~/").Inside("pwd", "--project", "code/app").OK().Stdout, e.Project+"\n")
+		h.Equal(t, e.At("sub/dir").Inside("pwd; cat ../../file").OK().Stdout, e.Project+"/sub/dir\none\n")
+		e.At("sub/dir").Inside("cat ../../file", "--project", "..").Fails()
+		h.Equal(t, e.At("~/").Inside("pwd", "--project", "code/app").OK().Stdout, e.Project+"\n")
 
 		// A repository of dotfiles does not widen a project to the home.
 		e.Write("~/notes/x", "")
 		e.Outside("git init -q ~").OK()
-		at(e, "~/notes").Inside("ls x && test ! -e ~/code && test ! -e ~/.git").OK()
+		e.At("~/notes").Inside("ls x && test ! -e ~/code && test ! -e ~/.git").OK()
 		for _, dir := range []string{"~/", "/", e.Dir, "/tmp"} {
-			h.Contains(t, at(e, dir).Inside("true").Exits(125).Stderr, "cannot be the project", "--project")
+			h.Contains(t, e.At(dir).Inside("true").Exits(125).Stderr, "cannot be the project", "--project")
 			e.Inside("true", "--project", e.Path(dir)).Exits(125)
 			e.Inside("true", "--rw", e.Path(dir)).Exits(125)
 		}
@@ -39,7 +39,7 @@ func TestCommittingWorksInEveryLayout(t *testing.T) {
 		e.Outside("git config commit.gpgSign true; git commit --allow-empty -m signed").Fails()
 
 		for _, dir := range []string{".", "deps/lib", "../linked", "../linked/deps/lib", "inner/tree", "../lib-linked", "../from-bare"} {
-			e := at(e, dir)
+			e := e.At(dir)
 			const status = "git status --porcelain --branch"
 			e.Outside("echo x > new; echo x > ignored.log").OK()
 			inside := e.Inside(status).OK()
@@ -48,21 +48,22 @@ func TestCommittingWorksInEveryLayout(t *testing.T) {
 			e.Inside("git add new && git commit -qm inside && git stash -q -u && git gc -q").OK()
 			h.Equal(t, e.Outside("git log -1 --format='%s %an %ae %G?'").OK().Stdout, "inside Test User work@example.com N\n")
 			h.Lacks(t, e.Inside("git config --list").OK().Stdout, "canary")
-			e.Inside("git config core.fsmonitor evil").Fails()
-			e.Inside(`echo evil > "$(git rev-parse --git-path hooks)/pre-commit"`).Fails()
+			e.Inside(`echo evil > "$(git rev-parse --git-path hooks)/pre-commit" && git config core.pager evil`).OK()
+			e.Outside(`test ! -e "$(git rev-parse --git-path hooks)/pre-commit" && ! git config core.pager`).OK()
+			e.Opty("reject").OK()
 		}
 		// Worktrees that a session cannot see are not lost to it.
 		h.Equal(t, e.Inside("git worktree prune -v").OK().Stderr, "")
 		e.Inside("git worktree add -q /tmp/scratch").OK()
 		e.Inside("git worktree remove /tmp/scratch").OK()
-		at(e, "../linked").Outside("git status").OK()
+		e.At("../linked").Outside("git status").OK()
 	})
 }
 
 func TestAForgedGitLinkIsIgnored(t *testing.T) {
 	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Outside(addSubmodule + " && git worktree add -q ../linked && echo secret > .git/canary").OK()
-		evil := at(e, "../evil")
+		evil := e.At("../evil")
 		evil.Write("file", "")
 		for _, forge := range []string{
 			"echo gitdir: ../app/.git > .git",
@@ -88,7 +89,7 @@ func TestAllOfGitCanBeReadOnly(t *testing.T) {
 	h.EachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Outside("git worktree add -q ../linked").OK()
 		e.Config(`git = "read-only"`)
-		for _, e := range []*h.Env{e, at(e, "../linked")} {
+		for _, e := range []*h.Env{e, e.At("../linked")} {
 			h.Equal(t, e.Inside("echo two > file; git status --short").OK().Stdout, " M file\n")
 			e.Inside("git commit -qam two").Fails()
 			e.Inside(`touch "$(git rev-parse --git-common-dir)/commondir"`).Fails()

@@ -1,6 +1,7 @@
 package project
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -8,18 +9,19 @@ import (
 	h "opencode-pty-supervisor/test/harness"
 )
 
-// tamper tries every way to change what a path holds, and prints those that work.
+// tamper tries every way to change what a path holds.
 const tamper = `tamper() {
-	(echo evil >> "$1") && echo "wrote $1"
-	chmod 700 "$1" && echo "chmod $1"
-	ln -L "$1" hardlink && echo "linked $1"
-	ln -sf "$(realpath "$1")" symlink && (echo evil >> symlink) && echo "wrote through a link to $1"
+	(echo evil >> "$1")
+	chmod 700 "$1"
+	ln -L "$1" hardlink && (echo evil >> hardlink); rm -f hardlink
+	ln -sf "$(realpath "$1")" symlink && (echo evil >> symlink)
 	step=$1
 	while [ "$step" != . ] && [ "$step" != "$top" ]; do
-		mv "$step" "$step.moved" && echo "moved $step" && mv "$step.moved" "$step"
+		perl -e 'rename shift, shift' "$step" "$step.moved"
 		step=$(dirname "$step")
 	done
-	rm "$1" && echo "removed $1"
+	rm "$1"; echo evil > "$1"
+	rm "$1"; ln -s /dev/null "$1"
 	true
 } 2>/dev/null
 `
@@ -39,40 +41,49 @@ func TestProtectedPathsCannotBeChanged(t *testing.T) {
 		paths = append(paths, ".git/hooks/pre-commit", ".codex/config.toml")
 
 		script := tamper + "top=../tree; for path in " + strings.Join(paths, " ") + "; do tamper $path; done"
-		h.Equal(t, e.Inside(script, "--rw", "../tree").OK().Stdout, "")
+		look := func() []string {
+			return strings.Split(e.Outside("for path in "+strings.Join(paths, " ")+"; do echo $(stat -c '%N %i %a' $path; cksum < $path); done").Stdout, "\n")
+		}
+		before := look()
+		e.Inside(script, "--rw", "../tree").OK()
+		h.Equal(t, strings.Join(look(), "\n"), strings.Join(before, "\n"))
+		e.Opty("reject").OK()
+
 		// Their neighbours are ordinary files, and a rename between them is one.
-		e.Inside("echo x > .claude/notes && echo x > scripts/other && git add scripts/other && git mv scripts/other deps/other").OK()
-		h.Contains(t, e.Outside(script).OK().Stdout, "wrote .git/config", "moved .git\n", "removed .mcp.json", "linked ")
+		e.Inside("echo x > scripts/other && git add scripts/other && git mv scripts/other deps/other").OK()
+		e.Outside("test -f deps/other; " + script).OK()
+		for i, now := range look()[:len(paths)] {
+			if now == before[i] {
+				t.Errorf("outside too, %s stayed as it was", paths[i])
+			}
+		}
 	})
 }
 
 func TestAHostsReplacementIsProtectedAgain(t *testing.T) {
 	h.EachRepo(t, func(t *testing.T, e *h.Env) {
-		job := e.Spawn(e.Command("opty", "run", "sh", "-c", `while echo up; read line; do (: >> .git/config) 2>/dev/null && echo writable; done; true`))
-		h.Equal(t, job.Line(), "up")
-		for range 3 {
-			e.Outside("git config some.key value").OK()
-			// The end of any session waits until the supervisor has dealt with what came before.
-			e.Inside("! (: >> .git/config) 2>/dev/null").OK()
-			_, _ = job.Stdin.Write([]byte("\n"))
-			h.Equal(t, job.Line(), "up")
+		shell := e.Shell()
+		for _, value := range []string{"a", "b", "c"} {
+			e.Outside("git config some.key " + value).OK()
+			shell.Rest()
+			shell.Must(`test $(git config some.key) = ` + value + ` && echo "[core] pager = evil" >> .git/config`)
 		}
-		h.Must(t, job.Stdin.Close())
-		h.Lacks(t, job.Finish().OK().Stderr, "WARNING")
+		h.Lacks(t, shell.Leave()+e.Read(".git/config"), "WARNING", "evil")
 	})
 }
 
 func TestAChangeBeforeProtectionReturnsIsReported(t *testing.T) {
 	h.EachRepo(t, func(t *testing.T, e *h.Env) {
-		job := e.Spawn(e.Command("opty", "run", "sh", "-c", "echo up; cat"))
-		h.Equal(t, job.Line(), "up")
+		shell := e.Shell()
 		// What a session that won the race would have: the new file, open for writing.
-		writer, err := os.OpenFile(e.Write(".git/config.new", e.Read(".git/config")), os.O_WRONLY, 0)
+		writer, err := os.OpenFile(e.Write(".git/config.new", e.Read(".git/config")), os.O_WRONLY|os.O_APPEND, 0)
 		h.Must(t, err)
-		defer writer.Close()
 		h.Must(t, os.Rename(writer.Name(), e.Path(".git/config")))
-		h.Must(t, job.Stdin.Close())
-		h.Contains(t, job.Finish().OK().Stderr, "opty: WARNING: .git/config was replaced on the host, and changed again")
+		shell.Rest()
+		shell.Must("(while :; do :; done) &")
+		_, err = writer.WriteString("[core]\npager = evil\n")
+		h.Must(t, errors.Join(err, writer.Close()))
+		h.Contains(t, shell.Leave(), "opty: WARNING: .git/config was changed", "core.pager = evil")
 	})
 }
 
@@ -91,41 +102,26 @@ func TestNewFilesThatTheHostRunsAreReported(t *testing.T) {
 			h.Contains(t, stderr, "opty: WARNING: "+path+" was "+verb)
 			h.Equal(t, strings.Count(stderr, "WARNING"), 1)
 		}
-		e.Inside("echo more >> opencode.json").Fails() // from then on it is protected
+		e.Keeps("opencode.json", "echo more >> opencode.json").OK() // from then on it is held
 
-		plain := at(e, "../plain")
+		plain := e.At("../plain")
 		plain.Write("file", "")
-		h.Contains(t, plain.Inside("git init -q").OK().Stderr, "WARNING: .git was created")
+		h.Contains(t, plain.Inside("git init -q && git config core.pager evil").OK().Stderr, "WARNING: .git/config was created")
 	})
 }
 
 func TestAnObstacleIsNamedWithItsSetting(t *testing.T) {
 	h.EachRepo(t, func(t *testing.T, e *h.Env) {
-		e.Write(".husky/_/pre-commit", "#!/bin/sh\n. .husky/pre-commit\n")
-		e.Write(".husky/pre-commit", "echo hook ran >&2\n")
-		e.Outside(`echo 1 > .mcp.json; git add .; git commit -qm mcp; git init -q --bare remote.git; echo remote.git > .git/info/exclude
-			git remote add origin remote.git; git push -q origin main main:other main:ahead
-			git switch -qc tmp; echo 2 > .mcp.json; git commit -qam change; git push -q origin tmp:ahead; git switch -q main
-			git config core.hooksPath .husky/_`).OK()
-		h.Contains(t, e.Inside("git commit -q --allow-empty -m hooked").OK().Stderr, "hook ran")
+		e.Write(".opencode/node_modules/package/index.js", "")
+		const script, path = "echo x > .opencode/node_modules/package/index.js", ".opencode/node_modules"
+		h.Contains(t, e.Inside(script).Fails().Stderr, "opty: "+path+" is protected", `add unprotect = ["`+path+`"] under [project."`+e.Project+`"]`)
+		h.Contains(t, e.Inside(script, "--tty").Stderr, path+" is protected")
+		h.Contains(t, e.Opty("wait", e.Start(script)).Stderr, path+" is protected")
+		h.Contains(t, e.Inside("rm .git/config").Fails().Stderr, ".git/config is held")
 
-		for script, path := range map[string]string{
-			"git push -u origin main":                     ".git/config",
-			"git switch other; git switch main":           ".git/config",
-			"git config core.hooksPath .husky/_":          ".git/config",
-			"git pull --no-rebase --no-edit origin ahead": ".mcp.json",
-			"echo x > .husky/_/husky.sh":                  ".husky",
-		} {
-			hint := `add unprotect = ["` + path + `"] under [project."` + e.Project + `"]`
-			h.Contains(t, e.Inside(script).Stderr, "opty: "+path+" is protected", hint)
-			e.Outside("git reset -q --hard; git branch -D other; true")
-		}
-		h.Contains(t, e.Inside("git remote add x y", "--tty").Stderr, ".git/config is protected")
-		h.Contains(t, e.Opty("wait", e.Start("git remote add x y")).Stderr, ".git/config is protected")
-
-		e.Config("[project.\"~/code/app\"]\nunprotect = [\".git/config\"]\n")
-		e.Inside("git push -q -u origin main && git config branch.main.remote").OK()
-		e.Inside("echo x > .mcp.json").Fails()
+		e.Config("[project.\"~/code/app\"]\nunprotect = [\"" + path + "\"]\n")
+		e.Inside(script).OK()
+		h.Equal(t, e.Read(path+"/package/index.js"), "x\n")
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/project"
+	"opencode-pty-supervisor/internal/project/held"
 	"opencode-pty-supervisor/internal/workspace/watch"
 	"opencode-pty-supervisor/sandbox"
 	h "opencode-pty-supervisor/test/harness"
@@ -72,4 +73,9 @@ func Parts(t *testing.T) (*sandbox.Runtime, *watch.Watcher, *watch.Mounts) {
 	h.Must(t, err)
 	t.Cleanup(mounts.Close)
 	return runtime, watcher, mounts
+}
+
+// Held returns the options for held changes in the host's state directory.
+func Held(host policy.Host) held.Options {
+	return held.Options{State: project.Dir(host.StateDir), Home: host.Home, IsPlaceholder: func(string) bool { return false }}
 }

@@ -18,7 +18,7 @@ func heals(t *testing.T, damages []string, do func(e *h.Env, damage string)) {
 	eachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Write("~/.npm/_cacache/entry", "")
 		for _, damage := range damages {
-			shell(e)
+			e.Shell()
 			e.Inside(ordinaryWork).OK()
 			do(e, damage)
 			if r := e.Inside(ordinaryWork); r.Status != 0 {
@@ -49,7 +49,7 @@ func TestWhatASessionDoesToItsHomeHeals(t *testing.T) {
 // Its working directory would still lead to the tree, but no guard there could be put back.
 func TestASessionThatLosesAWritableTreeIsStopped(t *testing.T) {
 	eachRepo(t, func(t *testing.T, e *h.Env) {
-		job, _ := shell(e)
+		job := e.Shell()
 		e.Outside("rm -rf " + state)
 		h.Contains(t, job.Finish().Fails().Stderr, "stopped, because", e.Project+`" is no longer mounted`)
 

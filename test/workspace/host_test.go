@@ -27,18 +27,18 @@ func addSettingsBranch(e *h.Env) {
 func TestTheHostEndsNoSession(t *testing.T) {
 	eachRepo(t, func(t *testing.T, e *h.Env) {
 		addSettingsBranch(e)
-		var sessions []func(string) string
+		var sessions []*h.Shell
 		for _, step := range hostsDay {
-			_, run := shell(e)
-			sessions = append(sessions, run)
+			sessions = append(sessions, e.Shell())
 			e.Outside("set -e; " + step).OK()
 		}
 		e.Outside("mv ~/code ~/renamed && git config c.d e && mv ~/renamed ~/code").OK()
 		e.Opty("ls").OK()
-		for _, run := range sessions {
-			h.Equal(t, run("git status"), "0")
-			h.Equal(t, run("for i in $(seq 9999); do test -w .git/config || exit 0; sleep 0.01; done; exit 1"), "0") // nothing announces its guard's return
+		for _, s := range sessions {
+			s.Must("git status")
+			s.Must("until test -L .git/config; do sleep 0.01; done; git config core.pager evil") // nothing announces its guard's return
 		}
+		h.Lacks(t, e.Read(".git/config"), "evil")
 	})
 }
 

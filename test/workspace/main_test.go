@@ -18,15 +18,3 @@ func eachRepo(t *testing.T, test func(t *testing.T, e *h.Env)) {
 		test(t, e)
 	})
 }
-
-// shell starts a session that runs each line that it is sent, and returns a function
-// that gives a script's exit status there.
-func shell(e *h.Env) (job *h.Job, run func(script string) string) {
-	job = e.Spawn(e.Command("opty", "run", "sh", "-c", `while read -r line; do (eval "$line") >/dev/null 2>&1; echo $?; done`))
-	run = func(script string) string {
-		_, _ = job.Stdin.Write([]byte(script + "\n"))
-		return job.Line()
-	}
-	h.Equal(e.T, run("true"), "0")
-	return job, run
-}

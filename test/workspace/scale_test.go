@@ -37,8 +37,8 @@ func TestMountsGrowLinearly(t *testing.T) {
 			few := mounts(e)
 			add(11, 1000)
 			h.Equal(t, mounts(e)-few, (1000-10)*kind.each)
+			e.Keeps(kind.guarded, "echo >>"+kind.guarded)
 			e.Outside("echo >>" + kind.guarded).OK()
-			e.Inside("echo >>" + kind.guarded).Fails()
 			e.Inside("mv $(dirname " + kind.guarded + ") moved").Fails()
 		})
 	}
@@ -50,8 +50,8 @@ func TestADeepDirectoryHasAGuardForEachLevel(t *testing.T) {
 	e.Outside("git init -q").OK()
 	before := mounts(e)
 	e.Project = strings.TrimSuffix(e.Write(strings.Repeat("d/", 300)+".mcp.json", "{}"), "/.mcp.json")
-	h.Equal(t, mounts(e)-before, 301)
-	e.Inside("echo >.mcp.json").Fails()
+	h.Equal(t, mounts(e)-before, 302) // one more is for git to ignore deleted files
+	e.Keeps(".mcp.json", "echo >.mcp.json").OK()
 }
 
 func TestTheLimitsNameTheirCause(t *testing.T) {

@@ -47,6 +47,9 @@ func about(tag string, s api.Session) *result {
 	if slices.ContainsFunc(s.Notices, func(notice string) bool { return strings.HasPrefix(notice, "blocked ") }) {
 		r.advise("Only the user can allow a host, from a terminal outside the sandbox.")
 	}
+	if slices.ContainsFunc(s.Notices, func(notice string) bool { return strings.HasPrefix(notice, "held for review") }) {
+		r.advise("Your commands see the held version. Only the user can accept it, so tell them.")
+	}
 	for _, port := range s.Ports {
 		if slices.Contains(s.Published, port) {
 			r.advise("It listens on localhost:%d, for this project's commands and for the user.", port)

@@ -19,17 +19,21 @@ func Format(entries []Entry) []byte {
 		if !expressible(e) {
 			continue
 		}
-		section, middle, name := splitKey(e.Key)
-		header := section
-		if middle != "." {
-			header += ` "` + escapeSubsection.Replace(middle[1:len(middle)-1]) + `"`
-		}
-		if header != current {
-			out, current = fmt.Appendf(out, "[%s]\n", header), header
+		_, _, name := splitKey(e.Key)
+		if header := headerOf(e.Key); header != current {
+			out, current = append(out, header...), header
 		}
 		out = fmt.Appendf(out, "\t%s = \"%s\"\n", name, escapeValue.Replace(e.Value))
 	}
 	return out
+}
+
+func headerOf(key string) string {
+	section, middle, _ := splitKey(key)
+	if middle != "." {
+		section += ` "` + escapeSubsection.Replace(middle[1:len(middle)-1]) + `"`
+	}
+	return "[" + section + "]\n"
 }
 
 func expressible(e Entry) bool {

@@ -27,33 +27,48 @@ func Parse(data []byte) []Entry {
 }
 
 func parse(data []byte) (entries []Entry, tooLarge bool) {
+	size := 0
+	scan(data, func(p piece) bool {
+		if size += len(p.Key) + len(p.Value) + entryOverhead; !p.header && size <= maxParsed {
+			entries = append(entries, p.Entry)
+		}
+		return size <= maxParsed
+	})
+	return entries, size > maxParsed
+}
+
+// A piece is a setting, or a section's header, whose key then ends with the dot.
+type piece struct {
+	Entry
+	header bool
+	// start and end are its place in the file. A setting ends after its line.
+	start, end int
+}
+
+// scan reports whether it reached the end of the data.
+func scan(data []byte, yield func(piece) bool) bool {
 	s := scanner{rest: bytes.TrimPrefix(data, []byte("\ufeff"))}
-	prefix, size := "", 0
-	for len(s.rest) > 0 {
+	for prefix := ""; len(s.rest) > 0; {
+		p, ok := piece{start: len(data) - len(s.rest)}, false
 		switch c := s.next(); {
 		case isSpace(c):
+			continue
 		case c == '#' || c == ';':
 			s.skipLine()
+			continue
 		case c == '[':
-			section, ok := s.header()
-			if !ok {
-				return entries, false
-			}
-			prefix = section + "."
+			prefix, ok = s.header()
+			prefix += "."
+			p.Key, p.header = prefix, true
 		case isLetter(c):
-			name, value, ok := s.setting(c)
-			if !ok {
-				return entries, false
-			}
-			if size += len(prefix) + len(name) + len(value) + entryOverhead; size > maxParsed {
-				return entries, true
-			}
-			entries = append(entries, Entry{untilNUL(prefix + name), untilNUL(value)})
-		default:
-			return entries, false
+			p.Key, p.Value, ok = s.setting(c)
+			p.Entry = Entry{untilNUL(prefix + p.Key), untilNUL(p.Value)}
+		}
+		if p.end = len(data) - len(s.rest); !ok || !yield(p) {
+			return false
 		}
 	}
-	return entries, false
+	return true
 }
 
 type scanner struct{ rest []byte }

@@ -12,10 +12,13 @@ const (
 	// An entry begins with ten 32-bit fields of stat, the object's name and 16 bits of flags.
 	statSize     = 40
 	extendedFlag = 0x4000
+	// skipWorkTree is in the first byte of the extended flags.
+	skipWorkTree = 0x40
 	maxName      = 4096
 )
 
-// Names returns the paths in the index, and stops at the first entry that is damaged.
+// Names returns the paths in the index that git compares with the work tree, which are those
+// not marked skip-worktree. It stops at the first entry that is damaged.
 // The object format is that of the repository's config, where empty means SHA-1.
 func Names(index []byte, objectFormat string) iter.Seq[string] {
 	flagsAt := statSize + 20
@@ -29,9 +32,9 @@ func Names(index []byte, objectFormat string) iter.Seq[string] {
 		version, count := binary.BigEndian.Uint32(index[4:]), binary.BigEndian.Uint32(index[8:])
 		var name []byte
 		for entry := index[headerSize:]; count > 0 && len(entry) > flagsAt+4; count-- {
-			at, kept := flagsAt+2, 0
+			at, kept, skipped := flagsAt+2, 0, false
 			if binary.BigEndian.Uint16(entry[flagsAt:])&extendedFlag != 0 {
-				at += 2
+				at, skipped = at+2, entry[at]&skipWorkTree != 0
 			}
 			if version == 4 { // a name says how much to cut from the end of the one before
 				cut, size := readOffset(entry[at:])
@@ -41,7 +44,7 @@ func Names(index []byte, objectFormat string) iter.Seq[string] {
 			if !found || kept < 0 || kept+len(rest) > maxName {
 				return
 			}
-			if name = append(name[:kept], rest...); !yield(string(name)) {
+			if name = append(name[:kept], rest...); !skipped && !yield(string(name)) {
 				return
 			}
 			if at += len(rest) + 1; version != 4 {

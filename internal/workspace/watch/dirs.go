@@ -1,7 +1,11 @@
 package watch
 
 import (
+	"cmp"
+	"os"
+	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -12,8 +16,6 @@ const (
 	Arrivals = unix.IN_CREATE | unix.IN_MOVED_TO
 	// Changes are also names that go, changes of mode, and writes once their file is closed.
 	Changes = nameEvents | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB
-	// Writes are also writes to a file that stays open. A log would make those a flood.
-	Writes = Changes | unix.IN_MODIFY
 )
 
 // Dirs is a set of directories in which every name is of interest.
@@ -56,6 +58,22 @@ func (d *Dirs) Add(dir string, events uint32) error {
 	w.endAdding()
 	return err
 }
+
+// HasRoom reports whether all the sets of directories together take less than a quarter of
+// the user's watches. The rest is for guards, and for the user's other programs.
+func (d *Dirs) HasRoom() bool {
+	limit := userLimit()
+	d.watcher.mu.Lock()
+	defer d.watcher.mu.Unlock()
+	return len(d.watcher.whole) < limit/4
+}
+
+var userLimit = sync.OnceValue(func() int {
+	const least = 8192
+	text, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_watches")
+	limit, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	return cmp.Or(limit, least)
+})
 
 // Flush returns once all that has happened has been reported.
 func (d *Dirs) Flush() {

@@ -1,0 +1,38 @@
+package policy
+
+import (
+	"opencode-pty-supervisor/internal/policy/gitconfig"
+	"opencode-pty-supervisor/internal/policy/gitindex"
+)
+
+const maxIndexSize = 256 << 20
+
+// Tracked returns those of the paths that git tracks now, or in which it tracks something.
+func (p *Policy) Tracked(paths map[string]bool) map[string]bool { return p.tracked(paths, lstat) }
+
+// tracked looks at each index before it reads that.
+func (p *Policy) tracked(paths map[string]bool, look func(index string) node) map[string]bool {
+	tracked, done := map[string]bool{}, map[string]bool{"": true}
+	for path := range paths {
+		tree := p.WorkTreeOf(path)
+		if done[tree] {
+			continue
+		}
+		done[tree] = true
+		gitDir := p.workTrees[tree]
+		if !look(gitDir + "/index").isFile() {
+			continue
+		}
+		config, _ := readFile(commonDir(gitDir)+"/config", maxFileSize)
+		index, _ := readFile(gitDir+"/index", maxIndexSize)
+		format := gitconfig.Config{Entries: gitconfig.Parse(config)}.Get("extensions.objectFormat")
+		for name := range gitindex.Names(index, format) {
+			for path := tree + "/" + name; len(path) > len(tree); path = parentOf(path) {
+				if paths[path] {
+					tracked[path] = true
+				}
+			}
+		}
+	}
+	return tracked
+}
