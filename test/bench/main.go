@@ -33,6 +33,8 @@ var benchmarks = []benchmark{
 	{"echo-flood", echoBesideFlood},
 	{"build", goBuild},
 	{"git", gitStatus},
+	{"rm", removeTree},
+	{"npm", npmInstall},
 	{"idle", idle},
 	{"crun", crun},
 	{"srt", sandboxRuntime},
