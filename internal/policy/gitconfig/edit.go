@@ -53,17 +53,17 @@ func Edit(data []byte, changes []Change) ([]byte, error) {
 	if len(changes) == 0 {
 		return data, nil
 	}
+	if !IsValid(data) {
+		return nil, errors.New("it has a syntax error, or is too large")
+	}
+	want := Values(data)
 	if len(data) > 0 && data[len(data)-1] != '\n' {
 		data = append(slices.Clip(data), '\n')
 	}
 	var pieces []piece
-	if _, tooLarge := parse(data); tooLarge || !scan(data, func(p piece) bool { pieces = append(pieces, p); return true }) {
-		return nil, errors.New("it has a syntax error, or is too large")
-	}
-	e := newEditor(data, changes)
-	edited := e.apply(pieces)
+	scan(data, func(p piece) bool { pieces = append(pieces, p); return true })
+	edited := newEditor(data, changes).apply(pieces)
 
-	want := Values(data)
 	for _, c := range changes {
 		if want[c.Key] = c.New; len(c.New) == 0 {
 			delete(want, c.Key)

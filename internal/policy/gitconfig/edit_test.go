@@ -28,6 +28,7 @@ func TestEditKeepsTheRestOfTheText(t *testing.T) {
 func FuzzEdit(f *testing.F) {
 	f.Add([]byte("[a]\nb = c\n[d \"e\"]\nf"), []byte("[d \"e\"] f = \"x\\n[core] pager = y\"\n[A]\nB = 1\nb = 2"))
 	f.Add([]byte("[a] b = c \\"), []byte("[a.b] c\n[a \"\"] d = \r"))
+	f.Add([]byte("A\r"), []byte("[0]A"))
 	f.Fuzz(func(t *testing.T, host, held []byte) {
 		edited, err := Edit(host, Compare(host, held))
 		if err == nil && !maps.EqualFunc(Values(edited), Values(held), slices.Equal) {
