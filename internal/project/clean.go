@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/filelock"
 )
 
 // Sweep removes the scratch directories that no supervisor holds any more.
@@ -64,6 +66,6 @@ func removeUnlessLocked(dir string) error {
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer filelock.Release(lock)
 	return removeAll(dir)
 }

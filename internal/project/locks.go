@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/filelock"
 )
 
 const lockRetry = 20 * time.Millisecond
@@ -38,7 +40,7 @@ func (l locks) take(state Dir, dir string, how int) error {
 		}
 		file, err := lockDir(dir, how)
 		if err == nil {
-			_ = l[dir].Close()
+			filelock.Release(l[dir])
 			l[dir] = file
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
@@ -49,7 +51,7 @@ func (l locks) take(state Dir, dir string, how int) error {
 
 func (l locks) release() {
 	for _, file := range l {
-		_ = file.Close()
+		filelock.Release(file)
 	}
 }
 

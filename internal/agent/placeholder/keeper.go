@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/filelock"
 )
 
 // settleTime lets an editor or git finish replacing a file before a placeholder
@@ -128,8 +130,7 @@ func (h *Hold) Release() {
 	_ = h.events.Close()
 	h.mu.Lock()
 	for _, record := range h.records {
-		// By hand: a child that is being forked may have a copy of the descriptor.
-		_, _ = unix.Flock(int(record.Fd()), unix.LOCK_UN), record.Close()
+		filelock.Release(record)
 	}
 	held := h.places[:len(h.records)]
 	h.records = nil
@@ -153,7 +154,7 @@ func (k Keeper) sweep(key string) {
 		if err != nil {
 			return err
 		}
-		defer record.Close()
+		defer filelock.Release(record)
 		if err := unix.Flock(int(record.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 			return err
 		}

@@ -13,8 +13,8 @@ import (
 	"opencode-pty-supervisor/internal/api"
 )
 
-// lockWait is how long accept waits for git to release its config.
-const lockWait = time.Second
+// Accept waits up to lockWait for git to release its config.
+const lockWait, lockRetry = time.Second, 2 * time.Millisecond
 
 var (
 	errChanged = errors.New("it has just changed; run `opty review` again")

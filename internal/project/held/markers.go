@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/filelock"
 )
 
 // A Marker outlasts a supervisor that is killed, and tells the next one from when on
@@ -56,7 +58,7 @@ func (s *Shelf) eachMarker(work func(path string, since int64, lives bool)) {
 			lives := errors.Is(unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB), unix.EWOULDBLOCK)
 			work(file.Name(), int64(binary.BigEndian.Uint64(since[:])), lives)
 		}
-		_ = file.Close()
+		filelock.Release(file)
 	}
 }
 

@@ -27,7 +27,8 @@ func (st *Store) publish() {
 	case len(st.changes) == 0 && old != nil:
 		_ = os.Remove(file)
 	case len(st.changes) > 0 && string(old) != text && st.State.Make(st.pendingDir()) == nil:
-		_ = replace(file, textFile([]byte(text))) // only a notice rests on it
+		// It is made in the store, so that a crash leaves nothing here. Only a notice rests on it.
+		_, _ = os.WriteFile(st.dir+"/pending", []byte(text), 0o600), os.Rename(st.dir+"/pending", file)
 	}
 }
 

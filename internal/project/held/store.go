@@ -4,21 +4,15 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/gob"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
+	"opencode-pty-supervisor/internal/filelock"
 	"opencode-pty-supervisor/internal/policy/gitconfig"
-)
-
-const (
-	lockPatience = 10 * time.Second
-	lockRetry    = 2 * time.Millisecond
 )
 
 // A form says how a slot is shown. The values are part of the stored format.
@@ -125,8 +119,8 @@ func (st *Store) Dirs() []string {
 // Close ends this use. It removes a private store that holds no change and has no other user.
 func (st *Store) Close() {
 	if st.disposable {
-		if lock, err := st.lock(); err == nil {
-			defer lock.Close()
+		if lock, err := filelock.Dir(st.dir); err == nil {
+			defer filelock.Release(lock)
 			if st.load() == nil && st.isOnlyUser() {
 				if st.syncAll(nil); len(st.changes) == 0 {
 					_ = remove(st.dir)
@@ -134,7 +128,7 @@ func (st *Store) Close() {
 			}
 		}
 	}
-	_ = st.use.Close()
+	filelock.Release(st.use)
 }
 
 // transact calls work while no other process changes the store, and saves the manifest.
@@ -145,11 +139,11 @@ func (st *Store) transact(work func() error) error {
 			return err
 		}
 	}
-	lock, err := st.lock()
+	lock, err := filelock.Dir(st.dir)
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer filelock.Release(lock)
 	st.alone = isNew && st.isOnlyUser()
 	if err := cmp.Or(st.load(), st.finishJournal()); err != nil {
 		return err
@@ -165,26 +159,10 @@ func (st *Store) isWhole() bool {
 	return os.SameFile(used, named)
 }
 
-// lock polls, since a blocking flock cannot be given up.
-func (st *Store) lock() (*os.File, error) {
-	for deadline := time.Now().Add(lockPatience); ; time.Sleep(lockRetry) {
-		dir, err := os.Open(st.dir)
-		if err != nil {
-			return nil, err
-		}
-		if err = unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
-			return dir, nil
-		}
-		if _ = dir.Close(); !errors.Is(err, unix.EWOULDBLOCK) || time.Now().After(deadline) {
-			return nil, fmt.Errorf("lock %s, which another supervisor may be using: %w", st.dir, err)
-		}
-	}
-}
-
 // isOnlyUser marks the copies as in use, and reports whether they have no other user. It needs the lock.
 func (st *Store) isOnlyUser() bool {
 	if !st.isWhole() {
-		_ = st.use.Close()
+		filelock.Release(st.use)
 		st.use, _ = os.Open(st.dir + "/copies")
 	}
 	alone := unix.Flock(int(st.use.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil
