@@ -26,6 +26,9 @@ func (k *Keeper) findings(r, old *record, since int64, p *policy.Policy) map[str
 	was := cmp.Or(old, &record{})
 	for name, n := range r.tree {
 		before := was.tree[name].Entry
+		if before.Kind == held.Absent && r.Role != policy.GitLink {
+			before = k.ledger.vanished[r.Path+name].was
+		}
 		isSame := n.Entry == before && (r.Role != policy.GitLink || r.Inert == was.Inert)
 		if isSame || n.Kind == held.Dir || name == "/"+policy.WorkTreesDir && n.Kind == held.OmittedDir || r.Inert || isOld(name) || k.isAsInProject(r, name, p) {
 			continue
@@ -36,7 +39,7 @@ func (k *Keeper) findings(r, old *record, since int64, p *policy.Policy) map[str
 			warned.Verb = "was created"
 		}
 		if warned.Excerpt = excerpt(r, name, was.text); warned.Excerpt != "" || r.Role != policy.GitConfig && r.Role != policy.GitInclude {
-			found[k.shelf.Display(r.Name+name)] = warned
+			found[k.shelf.Display(r.Name+name)], k.ledger.warned[r.Path+name] = warned, true
 		}
 	}
 	return found

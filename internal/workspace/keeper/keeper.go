@@ -95,6 +95,7 @@ type Keeper struct {
 // New returns a keeper, which does nothing until its first plan.
 func New(options Options, project, profile string, private bool) *Keeper {
 	k := &Keeper{Options: options, shelf: options.Held.Shelf(project, profile), project: project, profile: profile, turn: make(chan struct{}, 1), said: map[string]bool{}}
+	k.ledger.warned, k.ledger.vanished = map[string]bool{}, map[string]vanished{}
 	k.timer = time.AfterFunc(time.Hour, k.tick)
 	k.timer.Stop()
 	k.policies.Store(&[]*policy.Policy{})

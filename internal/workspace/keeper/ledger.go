@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -18,6 +19,18 @@ type ledger struct {
 	departed []suspect
 	// unresolved is why a session's policy could not be made again.
 	unresolved error
+	// warned has the files that there has been a warning about, and vanished those that have just gone.
+	warned   map[string]bool
+	vanished map[string]vanished
+}
+
+// Git and editors remove a file before they write it. One that is back within returnGrace is
+// compared with what it was before any warning.
+const returnGrace = 2 * time.Second
+
+type vanished struct {
+	was held.Entry
+	at  time.Time
 }
 
 type record struct {
@@ -79,6 +92,7 @@ func (k *Keeper) judge(followed, all []*policy.Policy) {
 		}
 	}
 	k.ledger.records = now
+	k.noteVanished(old)
 
 	suspects := k.suspects(len(changed) > 0 || k.ledger.unresolved != nil)
 	for _, r := range changed {
@@ -109,6 +123,23 @@ func (k *Keeper) judge(followed, all []*policy.Policy) {
 	}
 	for _, w := range k.wards {
 		clear(w.justGuarded)
+	}
+}
+
+func (k *Keeper) noteVanished(old map[string]*record) {
+	l := &k.ledger
+	maps.DeleteFunc(l.vanished, func(_ string, v vanished) bool { return time.Since(v.at) > returnGrace })
+	for root, r := range old {
+		for name, n := range r.tree {
+			if now := l.records[root]; !n.HasContent() || now != nil && now.tree[name].Kind != held.Absent {
+				continue
+			}
+			if !l.warned[root+name] {
+				l.vanished[root+name] = vanished{n.Entry, time.Now()}
+			} else if pending, is := k.shelf.WarningAbout(root).Files[k.shelf.Display(r.Name+name)]; is {
+				l.vanished[root+name] = vanished{pending.Was, time.Now()}
+			}
+		}
 	}
 }
 
