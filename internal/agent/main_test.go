@@ -26,7 +26,8 @@ func newPool(t *testing.T, host policy.Host, placeholders placeholder.Keeper) *w
 	held := rig.Held(host)
 	held.IsPlaceholder = placeholders.Has
 	pool := workspace.NewPool(workspace.Options{
-		Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Held: held, Watcher: watcher, Mounts: mounts, Log: slog.New(slog.DiscardHandler),
+		Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Held: held,
+		Recorders: rig.Recorders(t, host, mounts), Watcher: watcher, Mounts: mounts, Log: slog.New(slog.DiscardHandler),
 	})
 	t.Cleanup(pool.Close)
 	return pool

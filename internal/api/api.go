@@ -102,6 +102,7 @@ type Scope struct {
 type Flags struct {
 	Scope
 	Private   bool     `json:"private,omitempty"`
+	NoHistory bool     `json:"noHistory,omitempty"`
 	Memory    string   `json:"memory,omitempty"`
 	Pids      *int64   `json:"pids,omitempty"`
 	CPUs      *float64 `json:"cpus,omitempty"`
@@ -365,6 +366,8 @@ type Clean struct {
 	All bool `json:"all,omitempty"`
 	// KeepFiles keeps a home in which sessions have made visible files.
 	KeepFiles bool `json:"keepFiles,omitempty"`
+	// History removes the history instead.
+	History bool `json:"history,omitempty"`
 }
 
 // Cleaned lists projects by what became of their homes.

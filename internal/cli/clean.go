@@ -23,12 +23,27 @@ func cleanCommand() *cobra.Command {
 		Use:   "clean",
 		Short: "Remove this project's private homes and caches",
 		Long: `Remove this project's private homes and caches, of every profile. The project
-itself is not touched. Held changes are kept, as is a home that is in use. On a
-terminal, opty asks before it deletes the visible files that sessions have made.`,
+itself is not touched. Held changes and the history are kept, as is a home that
+is in use. On a terminal, opty asks before it deletes the visible files that
+sessions have made. With --history, only the history is removed.`,
 		Args: operands(0, 0),
-	}, &clean.Scope, func([]string) error { return cleanHomes(clean) })
+	}, &clean.Scope, func([]string) error {
+		if clean.History {
+			return cleanHistory(clean)
+		}
+		return cleanHomes(clean)
+	})
+	c.Flags().BoolVar(&clean.History, "history", false, "remove the history instead, after which nothing can be undone")
 	c.Flags().BoolVar(&clean.All, "all", false, "remove those of every project")
 	return c
+}
+
+func cleanHistory(clean api.Clean) error {
+	cleaned, err := cleanOnce(clean)
+	if err == nil && len(cleaned.Removed) == 0 {
+		say("there was no history to remove")
+	}
+	return err
 }
 
 func cleanHomes(clean api.Clean) error {
@@ -67,8 +82,12 @@ func cleanOnce(clean api.Clean) (cleaned api.Cleaned, err error) {
 		dir = "/" // the working directory may have gone with the project
 	}
 	err = askIn(dir, api.OpClean, clean, &cleaned)
+	what := "the private home"
+	if clean.History {
+		what = "the history"
+	}
 	for _, project := range cleaned.Removed {
-		say("removed the private home of " + projectName(project))
+		say("removed " + what + " of " + projectName(project))
 	}
 	return cleaned, err
 }

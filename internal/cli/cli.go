@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/client"
 	"opencode-pty-supervisor/internal/client/relay"
 	"opencode-pty-supervisor/internal/version"
@@ -82,6 +83,7 @@ system and your toolchains. Your files and the network stay out of its reach.`,
 	cobra.EnableCommandSorting = false
 	group("Sessions", runCommand(), startCommand(), lsCommand(), attachCommand(), sendCommand(), readCommand(), screenCommand(), waitCommand(), killCommand())
 	group("The project's sandbox", policyCommand(), allowCommand(), publishCommand(), denialsCommand(), cleanCommand())
+	group("History", historyCommand(), diffCommand(), undoCommand())
 	group("Held changes", reviewCommand(), acceptCommand(), rejectCommand())
 	group("This host", doctorCommand(), setupCommand(), mcpCommand(), shutdownCommand())
 	return root
@@ -116,6 +118,9 @@ func requestIn(dirName string, request client.Request, reply any) error {
 	}
 	defer dir.Close()
 	request.Dir, request.Start = dir, true
+	if launch, ok := request.Params.(*api.Launch); ok && request.Op == api.OpStart {
+		defer showProgress(dir, launch.Scope)()
+	}
 	return request.Call(reply)
 }
 

@@ -160,6 +160,10 @@ func probeSession() (seen map[string]string, exit wire.Exit, err error) {
 		Flags: api.Flags{Scope: api.Scope{Project: project}, Private: true},
 		Argv:  api.Strings{"/bin/sh", "-c", probeScript, "opty-doctor", canary}, Environ: os.Environ(), Title: "opty doctor", TimeoutMs: 60_000,
 	}
+	// Not by --no-history, which an older supervisor would refuse.
+	defer func() {
+		_ = client.Request{Op: api.OpClean, Params: api.Clean{Scope: launch.Scope, History: true}, Dir: dir}.Call(&api.Cleaned{})
+	}()
 	var started api.Started
 	conn, _, err := client.Request{Op: api.OpRun, Params: launch, Dir: dir, Start: true, Limit: time.Minute}.Open(&started)
 	if err != nil {

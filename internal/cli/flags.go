@@ -45,6 +45,7 @@ func (f *launchFlags) register(c *cobra.Command) {
 	flags.StringArrayVar(&f.Publish, "publish", nil, "expose `PORT` on the host's loopback")
 	flags.StringArrayVar(&f.HostPorts, "host-port", nil, "reach `PORT` on the host's loopback")
 	flags.BoolVar(&f.Private, "private", false, "use a throw-away home, /tmp and network")
+	flags.BoolVar(&f.NoHistory, "no-history", false, "make no checkpoints, so that the command cannot be undone")
 	flags.BoolVar(&f.tty, "tty", false, "give the command a terminal")
 	flags.BoolVar(&f.noTTY, "no-tty", false, "give the command pipes")
 	c.PreRunE = f.check
@@ -71,8 +72,12 @@ func (f *launchFlags) check(c *cobra.Command, _ []string) error {
 }
 
 func registerScope(c *cobra.Command, scope *api.Scope) {
-	c.Flags().StringVar(&scope.Project, "project", "", "make `DIR` the project (default: the git work tree, else here)")
+	registerProject(c, &scope.Project)
 	c.Flags().StringVar(&scope.Profile, "profile", "", "use the profile `NAME`, such as browser")
+}
+
+func registerProject(c *cobra.Command, project *string) {
+	c.Flags().StringVar(project, "project", "", "make `DIR` the project (default: the git work tree, else here)")
 	_ = c.MarkFlagDirname("project")
 }
 

@@ -52,8 +52,9 @@ func (f *launchFlags) run(argv []string) error {
 		return err
 	}
 	var started api.Started
+	stopProgress := showProgress(dir, launch.Scope)
 	conn, pipes, err := client.Request{Op: api.OpRun, Params: launch, Dir: dir, Start: true, Limit: time.Duration(f.timeout)}.Open(&started)
-	if err != nil {
+	if stopProgress(); err != nil {
 		return explainLimit(err)
 	}
 	if say(started.Notices...); started.ExecStatus != 0 {

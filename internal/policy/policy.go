@@ -27,6 +27,8 @@ type Policy struct {
 	CPUs         Limit[float64]
 	Grace        time.Duration
 	Clipboard    bool
+	// History is the space for the project's history in bytes, or 0 if the session has none.
+	History int64
 	// Network lasts as long as the session. Routes are the config's, and hold for the
 	// whole workspace until a later policy has others.
 	Network netrule.Grant

@@ -61,6 +61,13 @@ func Settled(changed int64) bool {
 	return time.Since(time.Unix(0, changed)) > clockTick
 }
 
+// FileTime returns a time that no later ctime is less than.
+func FileTime() int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now)
+	return now.Nano()
+}
+
 // A probe is the only way that a policy looks at files. It remembers what it
 // saw, so that holds can say cheaply whether the policy is still right.
 type probe struct {

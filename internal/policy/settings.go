@@ -15,10 +15,11 @@ import (
 )
 
 const (
-	defaultPids  = 4096
-	defaultGrace = time.Second
-	byDefault    = "default"
-	byFlag       = "flag"
+	defaultPids    = 4096
+	defaultGrace   = time.Second
+	defaultHistory = 2 << 30
+	byDefault      = "default"
+	byFlag         = "flag"
 )
 
 var builtinProfiles = map[string]config.Layer{
@@ -64,6 +65,11 @@ func (b *builder) readSettings() error {
 	b.note("nested", strconv.FormatBool(b.nested), source)
 	b.Clipboard, source = last(layers, false, func(l config.Layer) *bool { return l.Clipboard })
 	b.note("clipboard", strconv.FormatBool(b.Clipboard), source)
+	if b.History, source = last(layers, defaultHistory, func(l config.Layer) *int64 { return l.History }); b.History == 0 {
+		b.note("history", "off", source)
+	} else {
+		b.note("history", config.FormatSize(b.History), source)
+	}
 	git, source := last(layers, "commit", func(l config.Layer) *string { return l.Git })
 	b.gitReadOnly = git == "read-only"
 	b.note("git", git, source)
@@ -198,6 +204,9 @@ func flagLayer(f api.Flags) (l config.Layer, err error) {
 		size, failure := config.ParseSize(f.Memory)
 		check("memory", failure)
 		l.Memory = &size
+	}
+	if f.NoHistory {
+		l.History = new(int64(0))
 	}
 	if f.Pids != nil {
 		check("pids", config.CheckPids(*f.Pids))

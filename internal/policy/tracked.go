@@ -1,9 +1,6 @@
 package policy
 
-import (
-	"opencode-pty-supervisor/internal/policy/gitconfig"
-	"opencode-pty-supervisor/internal/policy/gitindex"
-)
+import "opencode-pty-supervisor/internal/policy/gitindex"
 
 const maxIndexSize = 256 << 20
 
@@ -23,10 +20,8 @@ func (p *Policy) tracked(paths map[string]bool, look func(index string) node) ma
 		if !look(gitDir + "/index").isFile() {
 			continue
 		}
-		config, _ := readFile(commonDir(gitDir)+"/config", maxFileSize)
 		index, _ := readFile(gitDir+"/index", maxIndexSize)
-		format := gitconfig.Config{Entries: gitconfig.Parse(config)}.Get("extensions.objectFormat")
-		for name := range gitindex.Names(index, format) {
+		for name := range gitindex.Names(index) {
 			for path := tree + "/" + name; len(path) > len(tree); path = parentOf(path) {
 				if paths[path] {
 					tracked[path] = true

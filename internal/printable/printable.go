@@ -51,6 +51,14 @@ func Clip(s string, limit int) string {
 	return string([]rune(s)[:limit-1]) + "…"
 }
 
+// Count puts a number before a noun, which it makes plural with an s.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
 // Texts applies Text to each.
 func Texts(texts []string) []string {
 	safe := make([]string, len(texts))

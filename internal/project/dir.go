@@ -7,6 +7,7 @@
 //	  caches/NAME/       changes to a host cache; an exclusive lock marks their one user
 //	exposed/HASH         an empty file for each tree that sessions could ever write
 //	held/                held changes; see package held
+//	history/             checkpoints; see package history
 //	scratch/RANDOM/      one workspace's /tmp and the like; locked while it lives
 //
 // Outside held/, sessions write only home/ and what is under scratch/RANDOM/.
@@ -83,6 +84,21 @@ func (d Dir) Make(dir string) error {
 		return os.Chmod(dir, ownerAccess)
 	}
 	return nil
+}
+
+// CheckVersion makes a store's directory, and records its format or checks that it is this one.
+func (d Dir) CheckVersion(dir, format string) error {
+	if err := d.Make(dir); err != nil {
+		return err
+	}
+	version, err := os.ReadFile(dir + "/version")
+	switch {
+	case len(version) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)):
+		return os.WriteFile(dir+"/version", []byte(format), 0o600)
+	case err == nil && string(version) != format:
+		return fmt.Errorf("%s was written by a newer opty; upgrade this one", dir)
+	}
+	return err
 }
 
 // createOnce follows no symlink, since a session may have left one.

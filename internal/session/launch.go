@@ -43,7 +43,7 @@ type Request struct {
 	Dir *os.File
 	// ReadOnlyDir, if set, counts as read-only whatever the mount of Dir says.
 	ReadOnlyDir string
-	// Received is when the request arrived. The time limit counts from then.
+	// Received is when the request arrived. The time limit counts from then, less any wait for the history.
 	Received time.Time
 	// Attached says that the client reads the output, and that the session ends with
 	// the connection. Otherwise it runs in the background, and is kept after its exit.
@@ -77,9 +77,11 @@ func (m *Manager) Launch(ctx context.Context, request Request) (*Session, []stri
 		return nil, nil, err
 	}
 	if request.TimeoutMs > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadlineCause(ctx, request.Received.Add(max(milliseconds(request.TimeoutMs), leastPatience)), errTimedOut)
-		defer cancel()
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		s.launchTimer = time.AfterFunc(s.launchTimeLeft(), func() { cancel(errTimedOut) })
+		defer s.launchTimer.Stop()
 	}
 
 	var notices []string
@@ -96,6 +98,22 @@ func (m *Manager) Launch(ctx context.Context, request Request) (*Session, []stri
 			return nil, printable.Texts(notices), err
 		}
 		m.options.Resolver.Refresh(true)
+	}
+}
+
+func (s *Session) launchTimeLeft() time.Duration {
+	return max(milliseconds(s.request.TimeoutMs), leastPatience) + s.paused - time.Since(s.request.Received)
+}
+
+// pause stops the time limit, so that a wait for the history never makes a command time out.
+func (s *Session) pause() (resume func()) {
+	if s.launchTimer == nil || !s.launchTimer.Stop() {
+		return func() {}
+	}
+	began := time.Now()
+	return func() {
+		s.paused += time.Since(began)
+		s.launchTimer.Reset(s.launchTimeLeft())
 	}
 }
 
@@ -123,6 +141,7 @@ func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err 
 		Policy: s.Policy, Trust: s.Policy.Trust(s.request.Launch, command.Env),
 		Private: s.request.Private, Limits: limitsOf(s.protections),
 		Awaited: s.request.Attached, Terminal: command.Terminal, Observer: guardObserver{s, s.Policy},
+		Argv: command.Argv, Pause: s.pause,
 	})
 	if err != nil {
 		return nil, err

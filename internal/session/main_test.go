@@ -24,7 +24,8 @@ func TestMain(m *testing.M) { rig.Main(m) }
 func newPool(t *testing.T, host policy.Host) *workspace.Pool {
 	runtime, watcher, mounts := rig.Parts(t)
 	pool := workspace.NewPool(workspace.Options{
-		Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Held: rig.Held(host), Watcher: watcher, Mounts: mounts, Log: slog.New(slog.DiscardHandler),
+		Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Held: rig.Held(host),
+		Recorders: rig.Recorders(t, host, mounts), Watcher: watcher, Mounts: mounts, Log: slog.New(slog.DiscardHandler),
 	})
 	t.Cleanup(pool.Close)
 	return pool

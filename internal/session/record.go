@@ -30,6 +30,9 @@ func (s *Session) record(outcome sandbox.Outcome, failure error) (wire.Exit, err
 	}
 	s.lease.FlushGuards()
 	s.lease.Ward.Leave()
+	for _, notice := range s.lease.Run.End() {
+		s.Notify(notice)
+	}
 	exit := wire.Exit{
 		WallMs:          new(time.Since(s.request.Received).Milliseconds()),
 		CPUMs:           inMilliseconds(usage.CPU),

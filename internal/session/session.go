@@ -45,6 +45,9 @@ type Session struct {
 	protections wire.Protections
 	logAttrs    []any
 	stops       *stops
+	// launchTimer gives up a launch that has a time limit, and paused is how long that was stopped.
+	launchTimer *time.Timer
+	paused      time.Duration
 
 	// ended is closed once the processes are gone, and exit or err is set.
 	ended   chan struct{}
@@ -83,7 +86,7 @@ func (s *Session) markStarted() {
 	s.mu.Lock()
 	s.started, s.latePaths = true, nil
 	if limit := s.request.TimeoutMs; limit > 0 {
-		s.after(time.Until(s.request.Received.Add(milliseconds(limit))), func() { s.end(wire.ResultTimeout) })
+		s.after(time.Until(s.request.Received.Add(milliseconds(limit)+s.paused)), func() { s.end(wire.ResultTimeout) })
 	}
 	cause := s.cause
 	s.mu.Unlock()

@@ -76,6 +76,13 @@ func (cs *connections) remove(c *connection) {
 	cs.serving.Done()
 }
 
+// trimSoon is for work that no connection's end may follow.
+func (cs *connections) trimSoon() {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	cs.quiet.Reset(quietSpell)
+}
+
 func (cs *connections) idleFor(d time.Duration) bool {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()

@@ -9,12 +9,13 @@ import (
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/project/held"
 	"opencode-pty-supervisor/internal/session"
+	"opencode-pty-supervisor/internal/workspace/recorder"
 )
 
 // This file has the operations on held changes.
 
 func (s *supervisor) review(ctx context.Context, dir session.Workdir, params api.Held) (reviewed api.Reviewed, err error) {
-	err = s.onShelf(ctx, dir, params.Scope, func(shelf *held.Shelf) (err error) {
+	err = s.onShelf(ctx, dir, params.Scope, "", func(shelf *held.Shelf) (err error) {
 		if reviewed.Changes, err = shelf.Review(held.Selection(params.Paths)); err != nil {
 			return err
 		}
@@ -27,14 +28,14 @@ func (s *supervisor) review(ctx context.Context, dir session.Workdir, params api
 }
 
 func (s *supervisor) seen(ctx context.Context, dir session.Workdir, params api.Seen) (api.None, error) {
-	return api.None{}, s.onShelf(ctx, dir, params.Scope, func(shelf *held.Shelf) error {
+	return api.None{}, s.onShelf(ctx, dir, params.Scope, "", func(shelf *held.Shelf) error {
 		shelf.Dismiss(params.Notices)
 		return shelf.MarkSeen(params.IDs)
 	})
 }
 
 func (s *supervisor) accept(ctx context.Context, dir session.Workdir, params api.Accept) (decided api.Decided, err error) {
-	err = s.onShelf(ctx, dir, params.Scope, func(shelf *held.Shelf) (err error) {
+	err = s.onShelf(ctx, dir, params.Scope, api.ByAccept, func(shelf *held.Shelf) (err error) {
 		decided, err = shelf.Accept(held.Selection(params.Paths), params.IDs)
 		return err
 	})
@@ -42,7 +43,7 @@ func (s *supervisor) accept(ctx context.Context, dir session.Workdir, params api
 }
 
 func (s *supervisor) reject(ctx context.Context, dir session.Workdir, params api.Held) (decided api.Decided, err error) {
-	err = s.onShelf(ctx, dir, params.Scope, func(shelf *held.Shelf) (err error) {
+	err = s.onShelf(ctx, dir, params.Scope, api.ByReject, func(shelf *held.Shelf) (err error) {
 		decided, err = shelf.Reject(held.Selection(params.Paths))
 		return err
 	})
@@ -66,7 +67,8 @@ func trackedNotice(p *policy.Policy, names []string) []string {
 }
 
 // onShelf works for a project that is gone too, so that its changes can be seen and dropped.
-func (s *supervisor) onShelf(ctx context.Context, dir session.Workdir, scope api.Scope, work func(*held.Shelf) error) error {
+// With a kind, the work becomes an entry of the history.
+func (s *supervisor) onShelf(ctx context.Context, dir session.Workdir, scope api.Scope, kind string, work func(*held.Shelf) error) error {
 	flags := api.Flags{Scope: scope}
 	project, err := s.resolver.Project(policy.Request{Dir: dir.Path, Flags: flags})
 	if err != nil {
@@ -74,14 +76,21 @@ func (s *supervisor) onShelf(ctx context.Context, dir session.Workdir, scope api
 	}
 	shelf := s.held.Shelf(project, scope.Profile)
 	p, err := s.sessions.Resolve(dir, flags, nil)
+	settle := func() error { return s.workspaces.Settle(ctx, p) }
 	switch {
 	case err != nil && !shelf.Exists():
 		return err
-	case err != nil || !shelf.Exists():
+	case err != nil:
+		p, settle = nil, func() error { return nil }
+	case !shelf.Exists():
 		return work(shelf)
 	}
-	if err := s.workspaces.Settle(ctx, p); err != nil {
+	if err := settle(); err != nil {
 		return err
 	}
-	return cmp.Or(work(shelf), s.workspaces.Settle(ctx, p))
+	decide := func() error { return cmp.Or(work(shelf), settle()) }
+	if kind == "" {
+		return decide()
+	}
+	return s.recorders.Decide(ctx, recorder.Project{Path: project, Policy: p}, kind, decide)
 }

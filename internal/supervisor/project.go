@@ -72,13 +72,17 @@ func (s *supervisor) explain(_ context.Context, dir session.Workdir, explain api
 	return printable.Texts(p.Obstacles(explain.Lines)), nil
 }
 
-func (s *supervisor) clean(_ context.Context, dir session.Workdir, clean api.Clean) (api.Cleaned, error) {
+func (s *supervisor) clean(ctx context.Context, dir session.Workdir, clean api.Clean) (api.Cleaned, error) {
 	project := ""
 	if !clean.All {
 		var err error
 		if project, err = s.resolver.Project(policy.Request{Dir: dir.Path, Flags: api.Flags{Scope: clean.Scope}}); err != nil {
 			return api.Cleaned{}, err
 		}
+	}
+	if clean.History {
+		removed, err := s.recorders.Remove(ctx, project)
+		return api.Cleaned{Removed: append([]string{}, removed...), InUse: []string{}}, err
 	}
 	s.workspaces.CloseIdle(project)
 	cleaned, err := s.state.Clean(project, clean.KeepFiles)

@@ -20,10 +20,12 @@ import (
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/internal/project/held"
+	"opencode-pty-supervisor/internal/project/history"
 	"opencode-pty-supervisor/internal/session"
 	"opencode-pty-supervisor/internal/supervisor/peer"
 	"opencode-pty-supervisor/internal/version"
 	"opencode-pty-supervisor/internal/workspace"
+	"opencode-pty-supervisor/internal/workspace/recorder"
 	"opencode-pty-supervisor/internal/workspace/watch"
 	"opencode-pty-supervisor/sandbox"
 )
@@ -65,6 +67,7 @@ type supervisor struct {
 	agents      *agent.Registry
 	sessions    *session.Manager
 	workspaces  *workspace.Pool
+	recorders   *recorder.Registry
 
 	// ctx ends when the supervisor begins to shut down, which quit makes it do.
 	ctx  context.Context
@@ -142,8 +145,10 @@ func Run(ctx context.Context, config Config) error {
 		}
 	}
 
+	s.recorders = recorder.New(recorder.Options{History: history.Options{Options: s.held}, Mounts: mounts, Log: s.log, Spent: s.connections.trimSoon})
 	s.workspaces = workspace.NewPool(workspace.Options{
-		Runtime: runtime, UID: s.host.UID, GID: s.host.GID, State: s.state, Held: s.held, Cgroups: s.limiter.Tree, Watcher: s.watcher, Mounts: mounts, Log: s.log,
+		Runtime: runtime, UID: s.host.UID, GID: s.host.GID, State: s.state, Held: s.held, Recorders: s.recorders,
+		Cgroups: s.limiter.Tree, Watcher: s.watcher, Mounts: mounts, Log: s.log,
 	})
 	s.sessions = session.NewManager(session.Options{
 		Resolver: s.resolver, Pool: s.workspaces, Limiter: s.limiter, MaxSessions: s.MaxSessions, Log: s.log,
@@ -167,6 +172,7 @@ func (s *supervisor) serve(l *listener) error {
 	s.sessions.Close()
 	s.connections.dismiss()
 	s.workspaces.Close()
+	s.recorders.Close()
 	swept.Wait()
 	s.log.Info("stopped")
 	return err

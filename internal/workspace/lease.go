@@ -14,6 +14,7 @@ import (
 	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/internal/workspace/keeper"
 	"opencode-pty-supervisor/internal/workspace/network"
+	"opencode-pty-supervisor/internal/workspace/recorder"
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -35,14 +36,19 @@ type Terms struct {
 	// Awaited says that a client waits for the command's end, and Terminal that it has one.
 	Awaited, Terminal bool
 	Observer          Observer
+	// Argv is for the history. Pause stops the session's clock while it waits for that.
+	Argv  []string
+	Pause func() (resume func())
 }
 
 // A Lease is all that one session has of the pool: its use of a workspace, a sandbox
-// there, and its network grants. Release gives it all back.
+// there, its network grants and its place in the history. Release gives it all back.
 type Lease struct {
 	*Sandbox
 	// Ward looks after the session's protected paths.
 	Ward *keeper.Ward
+	// Run is the session in the project's history.
+	Run *recorder.Run
 	// Notices are for the user.
 	Notices []string
 
@@ -81,6 +87,9 @@ func (l *Lease) fill(ctx context.Context, t *tenant) error {
 		return err
 	}
 	site.plan.Trust = l.terms.Trust
+	// The checkpoint is made while the sandbox is.
+	l.Run = t.Recorders.Begin(recorder.Terms{Policy: l.terms.Policy, Argv: l.terms.Argv, Awaited: l.terms.Awaited})
+	l.terms.Argv = nil
 	revoke, err := site.workspace.gateway.Grant(l.terms.Policy.Network)
 	if err != nil {
 		return err
@@ -90,6 +99,7 @@ func (l *Lease) fill(ctx context.Context, t *tenant) error {
 		return err
 	}
 	l.observe(l.terms.Observer, nil)
+	l.Notices = append(l.Notices, l.Run.Await(ctx, l.terms.Pause)...)
 	terms := keeper.Terms{Policy: l.terms.Policy, Intercepts: site.plan.Intercept, Awaited: l.terms.Awaited, Terminal: l.terms.Terminal}
 	if l.Ward, err = t.keeper.Admit(ctx, terms, site.kept, guardPost{l.Sandbox}); err != nil {
 		return err
@@ -159,11 +169,14 @@ func (l *Lease) Published() []uint16 { return l.workspace.gateway.Published() }
 // that waits a moment for clientGone, unless that is nil.
 func (l *Lease) Release(clientGone <-chan struct{}) {
 	defer l.leave()
-	if l.revoke(); l.Sandbox == nil {
-		return
-	}
-	if l.Ward != nil {
+	if l.revoke(); l.Ward != nil {
 		l.Ward.Leave()
+	}
+	if l.Run != nil {
+		l.Run.End()
+	}
+	if l.Sandbox == nil {
+		return
 	}
 	l.observe(nil, nil)
 	l.workspace.background.Go(func() {

@@ -31,7 +31,8 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	host := rig.Host(t)
 	runtime, watcher, mounts := rig.Parts(t)
-	pool := NewPool(Options{Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Held: rig.Held(host), Watcher: watcher, Mounts: mounts, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
+	pool := NewPool(Options{Runtime: runtime, UID: host.UID, GID: host.GID, State: project.Dir(host.StateDir), Held: rig.Held(host),
+		Recorders: rig.Recorders(t, host, mounts), Watcher: watcher, Mounts: mounts, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
 	t.Cleanup(pool.Close)
 
 	f := &fixture{pool, t, host, policy.NewResolver(host)}

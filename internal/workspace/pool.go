@@ -1,5 +1,5 @@
 // Package workspace gives a session its place to run: the namespaces that a project's
-// sessions share, a sandbox in them, and the network that it was granted.
+// sessions share, a sandbox in them, the network that it was granted, and a checkpoint.
 //
 //	Pool        pool.go       has a tenant for each project and profile in use
 //	tenant      tenant.go     keeps their /tmp and grants, and at most one workspace
@@ -13,7 +13,9 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -24,6 +26,7 @@ import (
 	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/internal/project/held"
 	"opencode-pty-supervisor/internal/workspace/network"
+	"opencode-pty-supervisor/internal/workspace/recorder"
 	"opencode-pty-supervisor/internal/workspace/watch"
 	"opencode-pty-supervisor/sandbox"
 )
@@ -39,9 +42,10 @@ const (
 type Options struct {
 	Runtime *sandbox.Runtime
 	// UID and GID are those that sessions see.
-	UID, GID int
-	State    project.Dir
-	Held     held.Options
+	UID, GID  int
+	State     project.Dir
+	Held      held.Options
+	Recorders *recorder.Registry
 	// Cgroups is nil on a host that gives us none.
 	Cgroups *cgroup.Tree
 	Watcher *watch.Watcher
@@ -103,6 +107,19 @@ func (p *Pool) Settle(ctx context.Context, policy *policy.Policy) error {
 	t := p.join(policy, false)
 	defer p.leave(t)
 	return t.keeper.Settle(ctx, policy)
+}
+
+// SettleInUse does the same for each of a project's profiles that has sessions.
+func (p *Pool) SettleInUse(ctx context.Context, project string) (err error) {
+	p.mu.Lock()
+	tenants := slices.Collect(maps.Values(p.tenants))
+	p.mu.Unlock()
+	for _, t := range tenants {
+		if t.key.project == project {
+			err = errors.Join(err, t.keeper.Settle(ctx, nil))
+		}
+	}
+	return err
 }
 
 // Denials returns what the sessions of a project and profile were recently refused.

@@ -51,7 +51,8 @@ type tenant struct {
 }
 
 func newTenant(f *facilities, key key, private bool) *tenant {
-	k := keeper.New(keeper.Options{Held: f.Held, Watcher: f.Watcher, Log: f.Log}, key.project, key.profile, private)
+	heldChanged := func() { f.Recorders.HeldChanged(key.project) }
+	k := keeper.New(keeper.Options{Held: f.Held, Watcher: f.Watcher, Log: f.Log, HeldChanged: heldChanged}, key.project, key.profile, private)
 	return &tenant{facilities: f, key: key, private: private, keeper: k, turn: make(chan struct{}, 1)}
 }
 

@@ -4,6 +4,7 @@ package rig
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"os/exec"
 	"runtime/debug"
@@ -16,6 +17,8 @@ import (
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/internal/project/held"
+	"opencode-pty-supervisor/internal/project/history"
+	"opencode-pty-supervisor/internal/workspace/recorder"
 	"opencode-pty-supervisor/internal/workspace/watch"
 	"opencode-pty-supervisor/sandbox"
 	h "opencode-pty-supervisor/test/harness"
@@ -73,6 +76,13 @@ func Parts(t *testing.T) (*sandbox.Runtime, *watch.Watcher, *watch.Mounts) {
 	h.Must(t, err)
 	t.Cleanup(mounts.Close)
 	return runtime, watcher, mounts
+}
+
+// Recorders returns a registry that lasts until the test ends.
+func Recorders(t *testing.T, host policy.Host, mounts *watch.Mounts) *recorder.Registry {
+	registry := recorder.New(recorder.Options{History: history.Options{Options: Held(host)}, Mounts: mounts, Log: slog.New(slog.NewTextHandler(t.Output(), nil))})
+	t.Cleanup(registry.Close)
+	return registry
 }
 
 // Held returns the options for held changes in the host's state directory.

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -178,6 +179,9 @@ func (k Keeper) setExcluded(place Place, excluded bool) error {
 
 // Has reports whether path is a placeholder that nobody has edited.
 func (k Keeper) Has(path string) bool {
+	if !slices.Contains(Names, filepath.Base(path)) {
+		return false
+	}
 	place := Place{Path: path}
 	info, err := os.Stat(k.record(place))
 	return err == nil && info.Size() > 0 && place.isInert()

@@ -41,7 +41,7 @@ func read(fd int, buffer []byte) ([]byte, error) {
 		switch {
 		case err == nil:
 			return buffer[:n], nil
-		case errors.Is(err, unix.EIO) && inBackground(fd):
+		case errors.Is(err, unix.EIO) && InBackground(fd):
 			time.Sleep(backgroundRetry)
 		case retry(err, fd, unix.POLLIN) != nil:
 			return nil, err
@@ -81,8 +81,8 @@ func writing() (done func()) {
 	return func() { outputSteps.Add(1) }
 }
 
-// inBackground reports whether fd is our terminal, and another job has it.
-func inBackground(fd int) bool {
+// InBackground reports whether fd is our terminal, and another job has it.
+func InBackground(fd int) bool {
 	group, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP)
 	return err == nil && int(int32(group)) != unix.Getpgrp()
 }

@@ -112,7 +112,7 @@ func (t *Terminal) makeRaw() bool {
 	if t.finished {
 		return true
 	}
-	if inBackground(stdin) {
+	if InBackground(stdin) {
 		return false
 	}
 	// Even if it was raw before: a shell resets the terminal when a job stops.
@@ -134,7 +134,7 @@ func (t *Terminal) awaitForeground() {
 func (t *Terminal) restore(finished bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.cooked != nil && !inBackground(stdin) {
+	if t.cooked != nil && !InBackground(stdin) {
 		_ = term.Restore(stdin, t.cooked)
 	}
 	t.cooked, t.finished = nil, t.finished || finished

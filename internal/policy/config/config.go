@@ -25,6 +25,7 @@ type Layer struct {
 	Source string // the file and the section, for people to read
 
 	Memory    *int64 // bytes
+	History   *int64 // bytes, or 0 for off
 	Pids      *int64
 	CPUs      *float64
 	Grace     *time.Duration

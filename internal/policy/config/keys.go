@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +18,7 @@ type setter func(value any) error
 func (l *Layer) setters(home homeDir) map[string]setter {
 	return map[string]setter{
 		"memory":     one(&l.Memory, textOrNumber(`a size such as "4G"`, ParseSize)),
+		"history":    one(&l.History, textOrNumber(`a size such as "2G", or "off"`, parseHistory)),
 		"pids":       one(&l.Pids, textOrNumber("a whole number such as 1024", parsePids)),
 		"cpus":       one(&l.CPUs, textOrNumber("a number such as 2 or 1.5", parseCPUs)),
 		"grace":      one(&l.Grace, textOrNumber(`a duration such as "2s"`, parseGrace)),
@@ -98,6 +100,17 @@ func boolean(value any) (bool, error) {
 		return b, nil
 	}
 	return false, expected("true or false without quotes", value)
+}
+
+func parseHistory(s string) (int64, error) {
+	if strings.EqualFold(strings.TrimSpace(s), "off") {
+		return 0, nil
+	}
+	size, _, ok := readSize(s)
+	if !ok || size < minHistory || size >= math.MaxInt64 {
+		return 0, fmt.Errorf(`expected "off", or a size of at least %s such as "2G", not %q`, FormatSize(minHistory), s)
+	}
+	return int64(size), nil
 }
 
 func parsePids(s string) (int64, error) {

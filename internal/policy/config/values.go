@@ -8,10 +8,11 @@ import (
 )
 
 const (
-	minMemory = 4 << 20
-	maxPids   = 1 << 22 // PID_MAX_LIMIT
-	minCPUs   = 0.01    // the least quota, 1 ms, in a period of 100 ms
-	maxCPUs   = 8192    // the most that a kernel can be built for
+	minMemory  = 4 << 20
+	minHistory = 1 << 20
+	maxPids    = 1 << 22 // PID_MAX_LIMIT
+	minCPUs    = 0.01    // the least quota, 1 ms, in a period of 100 ms
+	maxCPUs    = 8192    // the most that a kernel can be built for
 
 	digits  = "0123456789"
 	letters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -23,12 +24,8 @@ var units = []string{"B", "K", "M", "G", "T"}
 // ParseSize reads a memory limit such as 512M, 512MiB, 512mb or 1.5G. Every
 // unit is binary, and a bare number counts bytes.
 func ParseSize(s string) (int64, error) {
-	trimmed := strings.TrimSpace(s)
-	suffix := strings.TrimLeft(trimmed, digits+".")
-	n, err := strconv.ParseFloat(strings.TrimSuffix(trimmed, suffix), 64)
-	scale, ok := unitSize(strings.ToUpper(strings.TrimSpace(suffix)))
-	switch size := n * scale; {
-	case err != nil || !ok:
+	switch size, suffix, ok := readSize(s); {
+	case !ok:
 		return 0, fmt.Errorf("%q is not a size; expected a number and K, M, G or T, such as 512M or 1.5G", s)
 	case size < minMemory && suffix == "":
 		return 0, fmt.Errorf("%q has no unit, and that many bytes cannot run anything; expected a size such as 512M or 4G", s)
@@ -39,6 +36,14 @@ func ParseSize(s string) (int64, error) {
 	default:
 		return int64(size), nil
 	}
+}
+
+func readSize(s string) (size float64, suffix string, ok bool) {
+	trimmed := strings.TrimSpace(s)
+	suffix = strings.TrimLeft(trimmed, digits+".")
+	n, err := strconv.ParseFloat(strings.TrimSuffix(trimmed, suffix), 64)
+	scale, ok := unitSize(strings.ToUpper(strings.TrimSpace(suffix)))
+	return n * scale, suffix, ok && err == nil
 }
 
 func unitSize(suffix string) (float64, bool) {

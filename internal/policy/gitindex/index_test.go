@@ -24,7 +24,7 @@ func TestAgreesWithGit(t *testing.T) {
 			h.Must(t, err)
 			index, err := os.ReadFile(cmd.Dir + "/.git/index")
 			h.Must(t, err)
-			h.Equal(t, strings.Join(slices.Collect(Names(index, format)), "\x00")+"\x00", string(want))
+			h.Equal(t, strings.Join(slices.Collect(Names(index)), "\x00")+"\x00", string(want))
 		}
 	}
 }
@@ -34,7 +34,8 @@ func FuzzNames(f *testing.F) {
 		f.Add([]byte("DIRC\x00\x00\x00" + string(version) + "\x00\x00\x00\x02" + strings.Repeat(strings.Repeat("\x00", 63)+"name\x00", 2)))
 	}
 	f.Fuzz(func(t *testing.T, index []byte) {
-		for name := range Names(index, "") {
+		Digest(index)
+		for name := range Names(index) {
 			if len(name) > maxName || strings.Contains(name, "\x00") {
 				t.Fatalf("%q is no path", name)
 			}

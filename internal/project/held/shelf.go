@@ -68,7 +68,7 @@ func (s *Shelf) Exists() bool { return unix.Access(s.dir, unix.F_OK) == nil }
 
 // ensure makes the shelf and some directories in it.
 func (s *Shelf) ensure(dirs ...string) error {
-	err := cmp.Or(s.State.Make(s.dir), s.State.Make(s.common+"/warnings"), s.checkVersion())
+	err := cmp.Or(s.State.Make(s.dir), s.State.Make(s.common+"/warnings"), s.State.CheckVersion(s.Options.dir(), formatVersion))
 	if err == nil {
 		err = cmp.Or(createOnce(s.dir+"/project", s.project+"\x00"+s.profile), createOnce(s.common+"/project", s.project))
 	}
@@ -79,17 +79,6 @@ func (s *Shelf) ensure(dirs ...string) error {
 		return fmt.Errorf("keep held changes: %w", err)
 	}
 	return nil
-}
-
-func (o Options) checkVersion() error {
-	version, err := os.ReadFile(o.dir() + "/version")
-	switch {
-	case len(version) == 0 && (err == nil || errors.Is(err, fs.ErrNotExist)):
-		return os.WriteFile(o.dir()+"/version", []byte(formatVersion), 0o600)
-	case err == nil && string(version) != formatVersion:
-		return fmt.Errorf("%s was written by a newer opty; upgrade this one", o.dir())
-	}
-	return err
 }
 
 func createOnce(path, content string) error {

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // The kernel does not say who changed a file. But a session in which no thread has run
@@ -97,11 +95,4 @@ func (w *Ward) Stir() {
 	if w.activity.resting.Load() && w.activity.resting.Swap(false) {
 		w.keeper.wake()
 	}
-}
-
-// fileTime returns a time that no later ctime is less than.
-func fileTime() int64 {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now)
-	return now.Nano()
 }

@@ -48,6 +48,8 @@ type Options struct {
 	Held    held.Options
 	Watcher *watch.Watcher
 	Log     *slog.Logger
+	// HeldChanged is called when the held changes are no longer what they were. It must not wait.
+	HeldChanged func()
 }
 
 // A Keeper serves the sessions of one tenant.
@@ -184,11 +186,15 @@ func (k *Keeper) Plan(ctx context.Context, p *policy.Policy) (Plan, error) {
 }
 
 // Settle looks at everything at once, as is due before and after the user decides about changes.
+// Without a policy, it does so for the sessions that run.
 func (k *Keeper) Settle(ctx context.Context, p *policy.Policy) error {
 	if err := k.lock(ctx); err != nil {
 		return err
 	}
 	defer k.unlock()
+	if k.closed || p == nil && len(k.wards) == 0 {
+		return nil
+	}
 	err := k.refresh(p)
 	if len(k.ledger.departed) > 0 && k.finder.wait(closePatience) {
 		k.attend(nil)
@@ -228,7 +234,7 @@ func (k *Keeper) attend(also *Ward) {
 	if k.closed || !k.attentive.Load() {
 		return
 	}
-	began, sampled, active := time.Now(), fileTime(), false
+	began, sampled, active := time.Now(), policy.FileTime(), false
 	samples := map[*Ward]fingerprint{}
 	for _, w := range k.wards {
 		if w.activity.isDue(began) || w == also {

@@ -38,7 +38,9 @@ func (k *Keeper) announce() {
 	}
 	slices.Sort(n.paths)
 	n.paths, n.digest = slices.Compact(n.paths), digest(hash.Sum(nil))
-	k.news.Store(n)
+	if old := k.news.Swap(n); old.digest != n.digest && len(old.paths)+len(n.paths) > 0 {
+		k.HeldChanged()
+	}
 }
 
 // Warnings returns the first of those that the user has not seen.

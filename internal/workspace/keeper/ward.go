@@ -90,7 +90,7 @@ type Terms struct {
 func (k *Keeper) Admit(ctx context.Context, terms Terms, plan Plan, cell Cell) (*Ward, error) {
 	p := terms.Policy
 	w := &Ward{
-		keeper: k, cell: cell, origin: p, policy: p, previous: p, intercepts: terms.Intercepts, admitted: time.Now(), since: fileTime(),
+		keeper: k, cell: cell, origin: p, policy: p, previous: p, intercepts: terms.Intercepts, admitted: time.Now(), since: policy.FileTime(),
 		guards: map[string]sandbox.Guard{}, justGuarded: map[string]bool{}, made: map[string]bool{}, missing: map[string]time.Time{},
 		locks: map[string]indexLock{}, blank: map[string]string{}, relinking: map[string]bool{},
 	}

@@ -16,6 +16,8 @@ const (
 	Arrivals = unix.IN_CREATE | unix.IN_MOVED_TO
 	// Changes are also names that go, changes of mode, and writes once their file is closed.
 	Changes = nameEvents | unix.IN_CLOSE_WRITE | unix.IN_ATTRIB
+	// Writes are also each single write, and the end of the directory itself.
+	Writes = Changes | unix.IN_MODIFY | unix.IN_DELETE_SELF | unix.IN_MOVE_SELF
 )
 
 // Dirs is a set of directories in which every name is of interest.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"sync"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -42,7 +43,10 @@ type Watcher struct {
 type directory map[string]map[*Set]string
 
 // New starts a watcher.
-func New() (*Watcher, error) {
+func New() (*Watcher, error) { return NewPaced(0) }
+
+// NewPaced starts one that pauses after each batch of events. A flush gets them at once.
+func NewPaced(pause time.Duration) (*Watcher, error) {
 	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return nil, fmt.Errorf("watch protected files: %w. Raise the sysctl fs.inotify.max_user_instances", err)
@@ -52,8 +56,9 @@ func New() (*Watcher, error) {
 	go func() {
 		_ = w.raw.Read(func(uintptr) bool {
 			w.mu.Lock()
-			defer w.mu.Unlock()
 			w.dispatch()
+			w.mu.Unlock()
+			time.Sleep(pause)
 			return false
 		})
 	}()
