@@ -11,6 +11,7 @@ package supervisor
 import (
 	"context"
 	"log/slog"
+	"os"
 	"sync"
 	"time"
 
@@ -140,7 +141,7 @@ func Run(ctx context.Context, config Config) error {
 	if s.OnDemand {
 		go s.quitWhenIdle()
 		// Without its socket, nobody could ever reach this supervisor again.
-		if err := s.watcher.NewSet(quitter(s.quit)).Add([]string{s.Socket}); err != nil {
+		if err := s.watcher.NewSet(newQuitter(s.Socket, s.quit)).Add([]string{s.Socket}); err != nil {
 			return err
 		}
 	}
@@ -193,6 +194,16 @@ func (s *supervisor) quitWhenIdle() {
 
 // A quitter ends the supervisor when a watched path is removed or replaced.
 type quitter func()
+
+// newQuitter looks for itself, since every path counts as replaced when events are lost.
+func newQuitter(path string, quit func()) quitter {
+	was, _ := os.Lstat(path)
+	return func() {
+		if now, _ := os.Lstat(path); !os.SameFile(was, now) {
+			quit()
+		}
+	}
+}
 
 func (q quitter) Replaced([]string)  { q() }
 func (quitter) Settled(string, bool) {}
