@@ -80,6 +80,7 @@ func (s *supervisor) clean(ctx context.Context, dir session.Workdir, clean api.C
 			return api.Cleaned{}, err
 		}
 	}
+	defer s.recorders.CloseIdle(project)
 	if clean.History {
 		removed, err := s.recorders.Remove(ctx, project)
 		return api.Cleaned{Removed: append([]string{}, removed...), InUse: []string{}}, err

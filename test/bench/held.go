@@ -26,7 +26,16 @@ func removeTree(w *world) ([]row, error) {
 		}
 		return err
 	}
-	return w.besideHeldFile("`rm -rf`, 10,000 files", 15, plant, "rm", "-rf", "build")
+	if err := os.WriteFile(w.project+"/.gitignore", []byte("build/\n"), 0o644); err != nil {
+		return nil, err
+	}
+	rows, err := w.besideHeldFile("`rm -rf`, 10,000 ignored files", 15, 1.1, plant, "rm", "-rf", "build")
+	if err := errors.Join(err, os.Remove(w.project+"/.gitignore")); err != nil {
+		return nil, err
+	}
+	// The history first has to save them, since they are new.
+	more, err := w.besideHeldFile("`rm -rf`, 10,000 new files that undo brings back", 15, 1.1, plant, "rm", "-rf", "build")
+	return append(rows, more...), err
 }
 
 // npmInstall unpacks local tarballs. Each side has its own cache.
@@ -48,11 +57,11 @@ func npmInstall(w *world) ([]row, error) {
 		}
 	}
 	manifest, err := json.Marshal(map[string]any{"private": true, "dependencies": dependencies})
-	if err := errors.Join(err, os.WriteFile(w.project+"/package.json", manifest, 0o644)); err != nil {
+	if err := errors.Join(err, os.WriteFile(w.project+"/package.json", manifest, 0o644), os.WriteFile(w.project+"/.gitignore", []byte("node_modules/\n"), 0o644)); err != nil {
 		return nil, err
 	}
 	uninstall := func() error { return os.RemoveAll(w.project + "/node_modules") }
-	return w.besideHeldFile("`npm install`, offline, 4,000 files", 7, uninstall,
+	return w.besideHeldFile("`npm install`, offline, 4,000 files", 7, 1.05, uninstall,
 		"env", "npm", "install", "--offline", "--no-audit", "--no-fund", "--no-update-notifier")
 }
 
@@ -74,11 +83,11 @@ func writeNpmPackage(path, name string, files int) (err error) {
 
 // besideHeldFile times a command inside and outside, in a project that tracks .mcp.json.
 // prepare runs before each sample, off the clock.
-func (w *world) besideHeldFile(measure string, rounds int, prepare func() error, argv ...string) ([]row, error) {
+func (w *world) besideHeldFile(measure string, rounds int, atMost float64, prepare func() error, argv ...string) ([]row, error) {
 	if err := os.WriteFile(w.project+"/.mcp.json", []byte("{}\n"), 0o644); err != nil {
 		return nil, err
 	}
-	for _, git := range [][]string{{"git", "add", ".mcp.json"}, {"git", "commit", "-qm", "servers"}} {
+	for _, git := range [][]string{{"git", "add", ".mcp.json"}, {"git", "commit", "--allow-empty", "-qm", "servers"}} {
 		if _, err := w.output(git...); err != nil {
 			return nil, err
 		}
@@ -100,7 +109,7 @@ func (w *world) besideHeldFile(measure string, rounds int, prepare func() error,
 	}
 	rows, err := w.versusOutside(measure, rounds, contenders...)
 	for i := range rows {
-		rows[i].atMost = 1.1
+		rows[i].atMost = atMost
 	}
 	return rows, err
 }

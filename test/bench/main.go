@@ -35,6 +35,8 @@ var benchmarks = []benchmark{
 	{"git", gitStatus},
 	{"rm", removeTree},
 	{"npm", npmInstall},
+	{"history", smallHistory},
+	{"history-large", largeHistory},
 	{"idle", idle},
 	{"crun", crun},
 	{"srt", sandboxRuntime},

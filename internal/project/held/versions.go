@@ -146,6 +146,9 @@ func (st *Store) put(v Version) error {
 	if err != nil {
 		return fmt.Errorf("hold %s: %w", st.Display(v.Path), err)
 	}
+	if host, _ := read(s.Path); s.Form == asFile && !host.HasContent() { // the slot was waiting for its return
+		s.Base = Tree{}
+	}
 	content := version{Node: Node{Entry: Entry{Kind: v.Kind}}, Data: v.Data, Perm: v.Perm}
 	switch path := st.copyOf(s) + v.Path[len(s.Path):]; {
 	case v.GitKeys != (s.Form == asGitConfig), s.Form != asDir && s.Path != v.Path, s.Form == asDir && s.Path == v.Path:

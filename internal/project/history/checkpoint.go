@@ -264,7 +264,9 @@ func (c *checkpoint) record(findings []*finding) (result Result) {
 		if f.after.left == overBudget && f.before.left != overBudget {
 			unfit = append(unfit, f.name)
 		}
-		if isChange {
+		if f.after.isRefreshOf(f.before) { // it goes along with any real change
+			changes = append(changes, &f.change)
+		} else if isChange {
 			changes = append(changes, &f.change)
 			// A build's output or a large log would otherwise hide the entries that matter.
 			isWorthIt = isWorthIt || f.after.left != ignored || f.before.isCovered()

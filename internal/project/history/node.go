@@ -113,6 +113,9 @@ func (n node) same(other node) bool {
 	return n.content == other.content || n.meaning != "" && n.meaning == other.meaning
 }
 
+// isRefreshOf is about git's index, when git has only rewritten what it caches there.
+func (n node) isRefreshOf(old node) bool { return n.same(old) && n.content != old.content && n.meaning != "" }
+
 func (n node) chunks() iter.Seq[sum] {
 	return func(yield func(sum) bool) {
 		for rest := n.content; n.isFile() && len(rest) > 0; rest = rest[sha256.Size:] {

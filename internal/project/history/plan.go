@@ -87,6 +87,11 @@ func (p *plan) consider(c *change) {
 	now := p.current(c.name)
 	isHalfDone := p.wasInterruptedAt(c.name) && (!now.exists() || now.isDir())
 	switch {
+	case c.after.isRefreshOf(c.before):
+		if now.isRefreshOf(c.before) {
+			p.steps[c.name] = &change{c.name, now, c.before}
+		}
+		return
 	case now.same(c.before) && (c.before.isCovered() || !c.before.exists() || c.after.exists()):
 		return
 	case c.before.isDir() && now.isDir() && c.after.isDir():
@@ -112,11 +117,14 @@ func (p *plan) wasInterruptedAt(name string) bool {
 
 func (p *plan) considerHeld(c *change) {
 	now, host := p.node(c.name), hostName(c.name)
-	by := p.later[c.name].by
-	if l, changed := p.later[host]; changed && by != nil && by.Kind != api.ByUndo && by.Kind != api.ByReject && !now.exists() && !l.was.same(p.current(host)) {
+	by, was := p.later[c.name].by, p.later[host].was
+	if own := p.changeOf(p.target.ID, host); own != nil {
+		was = own.before
+	}
+	if by != nil && !now.exists() && p.changeOf(by.ID, host) != nil && !was.same(p.current(host)) {
 		// The change has reached the host, or has made way for the host's own.
-		if p.conflicts = append(p.conflicts, host); l.was.isCovered() || !l.was.exists() {
-			p.steps[host] = &change{host, p.current(host), l.was}
+		if p.conflicts = append(p.conflicts, host); was.isCovered() || !was.exists() {
+			p.steps[host] = &change{host, p.current(host), was}
 		}
 	} else if !now.same(c.before) && !now.same(c.after) && (now.exists() || !p.wasInterruptedAt(c.name)) {
 		p.conflicts = append(p.conflicts, c.name)

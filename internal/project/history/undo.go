@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/printable"
@@ -30,6 +31,8 @@ type undo struct {
 	// These names are for the user: what came back as held, what came back although a session
 	// may have written it, and what was renamed.
 	heldBack, watched, aside []string
+	// unseen had changed in a directory that was unreadable.
+	unseen []string
 }
 
 // Undo puts back what an entry changed. The latest checkpoint must be a full one, just made.
@@ -62,7 +65,7 @@ func (s *Store) Undo(ctx context.Context, params api.Undo, request Request) (out
 
 func (u *undo) carryOut(ctx context.Context, outcome *api.Undone) error {
 	if outcome.Files = len(files(slices.Collect(maps.Values(u.steps)))); outcome.Files == 0 {
-		if outcome.Notices = u.notices(); !u.partial {
+		if outcome.Notices = u.notices(0); !u.partial {
 			u.setUndone(u.target, true)
 		}
 		if len(outcome.Notices) > 0 {
@@ -78,6 +81,12 @@ func (u *undo) carryOut(ctx context.Context, outcome *api.Undone) error {
 		return err
 	}
 
+	var locked selection
+	for name, step := range u.steps {
+		if step.before.isDir() && step.before.left == unreadable {
+			locked = append(locked, name)
+		}
+	}
 	failure := u.apply()
 	made := entry{Kind: api.ByUndo, Target: u.target.ID, Whole: !u.partial, Interrupted: failure != nil}
 	if failure == nil && made.Whole {
@@ -92,8 +101,20 @@ func (u *undo) carryOut(ctx context.Context, outcome *api.Undone) error {
 	if failure != nil {
 		return fmt.Errorf("%w. The undo is half done; to finish it, run `opty undo %d` again", failure, u.target.ID)
 	}
-	outcome.ID, outcome.Notices = result.ID, u.notices()
+	if made, found := u.entry(result.ID); found && err == nil {
+		u.findUnseen(made, locked)
+	}
+	outcome.ID, outcome.Notices = result.ID, u.notices(result.ID)
 	return err
+}
+
+// findUnseen looks for changes that have only come to light now that directories can be read again.
+func (u *undo) findUnseen(made entry, locked selection) {
+	for _, c := range u.changesOf(made) {
+		if len(locked) > 0 && u.steps[c.name] == nil && locked.has(c.name) {
+			u.unseen = append(u.unseen, c.name)
+		}
+	}
 }
 
 // prepareHeld reads the held versions that come back.
@@ -150,14 +171,14 @@ func (u *undo) describeConflicts() []string {
 	u.conflicts = slices.Compact(u.conflicts)
 	lines := []string{"nothing was undone, because of what has changed since " + u.target.label() + ":"}
 	for _, name := range u.conflicts[:min(len(u.conflicts), maxListed)] {
-		line := "  " + printable.Text(u.display(name))
+		line := "- " + printable.Text(u.display(name))
 		if by := u.later[name].by; by != nil {
 			line += ", by " + by.label()
 		}
 		lines = append(lines, line)
 	}
 	if len(u.conflicts) > maxListed {
-		lines = append(lines, fmt.Sprintf("  and %d more", len(u.conflicts)-maxListed))
+		lines = append(lines, fmt.Sprintf("- and %d more", len(u.conflicts)-maxListed))
 	}
 	return append(lines, "undo the later entry first, name other paths after --, or add --force. What --force overwrites can be brought back")
 }
@@ -179,8 +200,8 @@ func (u *undo) describeSteps() (lines []string) {
 	return lines
 }
 
-// notices say where the result is not the earlier state.
-func (u *undo) notices() (notices []string) {
+// notices say where the result is not the earlier state. The ID is the undo's own.
+func (u *undo) notices(id int64) (notices []string) {
 	say := func(format string, names []string) {
 		if len(names) > 0 {
 			notices = append(notices, fmt.Sprintf(format, u.list(names)))
@@ -190,6 +211,7 @@ func (u *undo) notices() (notices []string) {
 		say("could not bring back %s: left out of the history, as "+text, u.lost[reason(why)])
 	}
 	say("did not remove %s, which the history does not cover", u.kept)
+	say("what changed in an unreadable directory could not be seen until now: %s. To put that back too, run `opty undo "+strconv.FormatInt(id, 10)+" -- PATH...`", u.unseen)
 	say("what was in the way and could not be saved is now at %s", u.aside)
 	say("held for review, since a session may have written it: %s. See `opty review`", u.heldBack)
 	say("brought back %s, which a session may have written, and programs on the host load. Check it before you use that outside the sandbox", u.watched)

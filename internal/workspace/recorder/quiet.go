@@ -25,7 +25,7 @@ var shells = []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish",
 
 // isShell recognises one that reads its commands from its input.
 func isShell(argv []string) bool {
-	return slices.Contains(shells, filepath.Base(argv[0])) && !slices.ContainsFunc(argv[1:], func(arg string) bool {
+	return len(argv) > 0 && slices.Contains(shells, filepath.Base(argv[0])) && !slices.ContainsFunc(argv[1:], func(arg string) bool {
 		return !strings.HasPrefix(arg, "-") || !strings.HasPrefix(arg, "--") && strings.Contains(arg, "c")
 	})
 }

@@ -85,6 +85,17 @@ func (g *Registry) Close() {
 	}
 }
 
+// CloseIdle ends the unused recorder of a project, or of all if that is empty. The history stays.
+func (g *Registry) CloseIdle(project string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, r := range g.recorders {
+		if r.users == 0 && (project == "" || r.project == project) {
+			g.retire(r)
+		}
+	}
+}
+
 func (g *Registry) sweep() {
 	for tick := time.Tick(sweepInterval); ; {
 		for _, project := range g.History.Projects() {
