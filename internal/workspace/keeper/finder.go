@@ -35,7 +35,7 @@ type finder struct {
 
 func newFinder(watcher *watch.Watcher, project string, onFound func(string), onRest func()) *finder {
 	f := &finder{project: project, onFound: onFound, onRest: onRest, found: map[string]bool{}}
-	f.dirs = watcher.NewDirs(func(path string, isDir bool) { f.note(cmp.Or(path, project), isDir) })
+	f.dirs = watcher.NewOptionalDirs(func(path string, isDir bool) { f.note(cmp.Or(path, project), isDir) }, f.giveUp)
 	return f
 }
 
@@ -68,9 +68,7 @@ func (f *finder) read() {
 	defer f.onRest()
 	for dir := f.next(); dir != ""; dir = f.next() {
 		if !f.dirs.HasRoom() || f.dirs.Add(dir, watch.Arrivals) != nil {
-			f.mu.Lock()
-			f.overrun, f.queue = true, nil
-			f.mu.Unlock()
+			f.giveUp()
 			continue
 		}
 		file, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
@@ -84,6 +82,13 @@ func (f *finder) read() {
 		}
 		_ = file.Close()
 	}
+}
+
+// giveUp is for when there are no watches left.
+func (f *finder) giveUp() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.overrun, f.queue = true, nil
 }
 
 // next returns "" once the finder rests.

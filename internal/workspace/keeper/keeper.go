@@ -102,11 +102,11 @@ func New(options Options, project, profile string, private bool) *Keeper {
 	k.timer.Stop()
 	k.policies.Store(&[]*policy.Policy{})
 	k.news.Store(&news{})
-	k.sources = options.Watcher.NewDirs(func(path string, _ bool) {
+	k.sources = options.Watcher.NewOptionalDirs(func(path string, _ bool) {
 		if path == "" || slices.ContainsFunc(*k.policies.Load(), func(p *policy.Policy) bool { return p.DependsOn(path) }) {
 			k.outdate()
 		}
-	})
+	}, k.outdate) // without watches, it stays unsure, and so looks again and again
 	k.trees = options.Watcher.NewDirs(func(string, bool) { k.outdate() })
 	k.finder = newFinder(options.Watcher, project, func(dir string) {
 		if !(*k.policies.Load())[0].Knows(dir) {

@@ -1,11 +1,8 @@
 package watch
 
 import (
-	"cmp"
 	"os"
-	"strconv"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -22,8 +19,9 @@ const (
 
 // Dirs is a set of directories in which every name is of interest.
 type Dirs struct {
-	watcher *Watcher
-	report  func(path string, isDir bool)
+	watcher  *Watcher
+	report   func(path string, isDir bool)
+	optional bool
 
 	// watched is under the watcher's lock, and nil once closed.
 	watched map[int]bool
@@ -43,6 +41,13 @@ func (w *Watcher) NewDirs(report func(path string, isDir bool)) *Dirs {
 
 // Add watches a directory, unless that is missing or unreadable.
 func (d *Dirs) Add(dir string, events uint32) error {
+	if d.optional {
+		return d.add(dir, events)
+	}
+	return insist(func() error { return d.add(dir, events) })
+}
+
+func (d *Dirs) add(dir string, events uint32) error {
 	w := d.watcher
 	w.beginAdding()
 	wd, err := w.watchDir(dir, events)
@@ -50,7 +55,7 @@ func (d *Dirs) Add(dir string, events uint32) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if wd >= 0 && d.watched == nil {
-		w.unused[wd] = true
+		w.unused[wd], err = true, os.ErrClosed
 	} else if wd >= 0 {
 		if w.whole[wd] == nil {
 			w.whole[wd] = map[*Dirs]subscription{}
@@ -61,22 +66,6 @@ func (d *Dirs) Add(dir string, events uint32) error {
 	return err
 }
 
-// HasRoom reports whether all the sets of directories together take less than a quarter of
-// the user's watches. The rest is for guards, and for the user's other programs.
-func (d *Dirs) HasRoom() bool {
-	limit := userLimit()
-	d.watcher.mu.Lock()
-	defer d.watcher.mu.Unlock()
-	return len(d.watcher.whole) < limit/4
-}
-
-var userLimit = sync.OnceValue(func() int {
-	const least = 8192
-	text, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_watches")
-	limit, _ := strconv.Atoi(strings.TrimSpace(string(text)))
-	return cmp.Or(limit, least)
-})
-
 // Flush returns once all that has happened has been reported.
 func (d *Dirs) Flush() {
 	d.watcher.mu.Lock()
@@ -86,6 +75,13 @@ func (d *Dirs) Flush() {
 
 // Close ends the set.
 func (d *Dirs) Close() {
+	optional.Lock()
+	delete(optional.sets, d)
+	optional.Unlock()
+	d.close()
+}
+
+func (d *Dirs) close() {
 	w := d.watcher
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -39,7 +39,9 @@ func (w *Watcher) NewSet(handler Handler) *Set {
 }
 
 // Add watches more paths. One whose directory is missing or unreadable is passed over.
-func (s *Set) Add(paths []string) error {
+func (s *Set) Add(paths []string) error { return insist(func() error { return s.add(paths) }) }
+
+func (s *Set) add(paths []string) error {
 	w := s.watcher
 	w.beginAdding()
 	watched, err := w.watchDirs(paths) // can hang on a dead mount

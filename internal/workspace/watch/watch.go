@@ -95,7 +95,7 @@ func (w *Watcher) watchDir(dir string, events uint32) (wd int, err error) {
 		wd, err = unix.InotifyAddWatch(int(fd), dir, events|unix.IN_MASK_ADD|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
 	})
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ENOMEM) {
-		return -1, fmt.Errorf("watch %q: the limit is reached. Raise the sysctl fs.inotify.max_user_watches", dir)
+		return -1, fmt.Errorf("watch %q: %w", dir, errLimit)
 	}
 	return wd, nil
 }
