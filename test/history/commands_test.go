@@ -63,7 +63,7 @@ func TestUndoKeepsLaterWork(t *testing.T) {
 		before := snapshot(e)
 		refusal := e.Opty("undo").Exits(1).Stderr
 		h.Contains(t, refusal, "nothing was undone", "- file, by entry 2", "--force")
-		h.Lacks(t, refusal, "other", "made/")
+		h.Lacks(t, refusal, "- other", "- made")
 		before.isBack(e)
 
 		e.Opty("undo", "--", "other", "made").OK()

@@ -137,3 +137,43 @@ func TestEveryKindOfClientHasAHistory(t *testing.T) {
 	e.Inside("echo x > by-profile", "--profile", "browser").OK()
 	h.Equal(t, kinds(e), "session session session")
 }
+
+func TestWithoutWatchesTheHistoryIsStillRight(t *testing.T) {
+	t.Parallel()
+	h.NeedRoot(t)
+	e := h.New(t)
+	e.Outside("for i in $(seq 300); do mkdir -p dirs/$i; echo $i > dirs/$i/file; done").OK()
+	// The limit is the new user namespace's own.
+	e.Write("~/limited", "#!/bin/sh\necho 100 > /proc/sys/user/max_inotify_watches && exec \"$@\"\n")
+	supervisor := e.SuperviseWith(e.Command("unshare", "--user", "--map-root-user", e.Path("~/limited"), "opencode-pty-supervisor", "--socket", e.Socket))
+	e.Inside("true").OK()
+	// With none left, the history's watches make way for the guards of a new project.
+	e.Outside(fmt.Sprintf("nsenter --user --target %d sh -c 'echo 50 > /proc/sys/user/max_inotify_watches' && git init -q ../other", supervisor.Process.Pid)).OK()
+	e.At("../other").Inside("true").OK()
+	e.Outside("sed -i s/$/host/ dirs/*/file").OK()
+	before := snapshot(e)
+	e.Inside("echo x | tee dirs/*/file").OK()
+	h.Equal(t, entries(e)[0].Files, 300)
+	e.Opty("undo").OK()
+	before.isBack(e)
+
+	e.Start("for f in dirs/29*/file; do echo x >> $f; done; read line")
+	h.Equal(t, awaitEntry(e, 4).Files, 11)
+}
+
+// Hashing a terabyte of zeros takes far longer than a command waits, and no space.
+func TestASlowFirstCheckpointShowsProgressAndLetsTheCommandRun(t *testing.T) {
+	t.Parallel()
+	e := h.New(t)
+	e.Config(`history = "4T"`)
+	e.Outside("truncate -s 1T old; touch -d yesterday old; echo x > new").OK()
+	shown, status := onTerminal(e, "", "run", "--timeout", "4s", "--", "echo", "ran")
+	h.Equal(t, status, 0)
+	h.Contains(t, shown, "saving the project for undo: 1 of 2 files", "has not saved all of the project yet (1 of 2 files)", "ran\r\n")
+	h.Contains(t, e.Inside("true").OK().Stderr, "may not be fully undone")
+
+	e.Opty("shutdown").OK()
+	e.Outside("rm old new").OK()
+	e.Opty("undo", entries(e)[0].id()).OK()
+	h.Equal(t, e.Read("new"), "x\n")
+}

@@ -114,7 +114,9 @@ func (n node) same(other node) bool {
 }
 
 // isRefreshOf is about git's index, when git has only rewritten what it caches there.
-func (n node) isRefreshOf(old node) bool { return n.same(old) && n.content != old.content && n.meaning != "" }
+func (n node) isRefreshOf(old node) bool {
+	return n.same(old) && n.content != old.content && n.meaning != ""
+}
 
 func (n node) chunks() iter.Seq[sum] {
 	return func(yield func(sum) bool) {

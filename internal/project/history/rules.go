@@ -86,8 +86,8 @@ func (r *rules) scopeOf(dir string) *scope {
 		return s
 	}
 	if gitDir := gitDirOf(dir); gitDir != "" {
-		exclude := readSmall(commonDirOf(gitDir)+"/info/exclude", maxRulesSize)
-		s = &scope{repo: &repository{top: dir, gitDir: gitDir}, dir: dir, patterns: slices.Concat(r.global, []byte("\n"), exclude)}
+		s = &scope{repo: &repository{top: dir, gitDir: gitDir}, dir: dir, patterns: r.global}
+		s = &scope{outer: s, repo: s.repo, dir: dir, patterns: readSmall(commonDirOf(gitDir)+"/info/exclude", maxRulesSize)}
 	} else if s = r.scopeOf(parentOf(dir)); s != nil && within(r.project, dir) && s.ignores(dir, true) {
 		s = nil // a repository that ignores the whole project has no say in it
 	}

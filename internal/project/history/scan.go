@@ -48,32 +48,46 @@ func (c *checkpoint) newScan() *scan {
 
 // look examines some names, with all that is beneath them.
 func (s *scan) look(names []string) {
-	tops := map[string]bool{}
-	for _, name := range names {
-		tops[s.reachable(name)] = true
+	names = outermost(names)
+	listed := map[string]bool{}
+	for i := range names {
+		for !s.isRoot(names[i]) && !s.isListed(parentOf(names[i]), listed) {
+			names[i] = parentOf(names[i])
+		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(tops)) {
-		outer := parentOf(name)
-		for outer != "" && !tops[outer] {
-			outer = parentOf(outer)
-		}
-		if outer == "" {
-			s.lookAt(name)
-		}
+	for _, name := range outermost(names) {
+		s.lookAt(name)
 	}
 }
 
-// reachable returns the name, or else the nearest above it whose directory was listed and is still there.
-func (s *scan) reachable(name string) string {
-	for ; !s.isRoot(name); name = parentOf(name) {
-		if dir := s.node(parentOf(name)); dir.isDir() && dir.left == saved {
-			if fd, err := open(s.pathOf(parentOf(name))+"/.", unix.O_PATH); err == nil {
-				_ = unix.Close(fd)
-				break
-			}
-		}
+// outermost returns the names that are beneath no other, sorted.
+func outermost(names []string) []string {
+	all := make(map[string]bool, len(names))
+	for _, name := range names {
+		all[name] = true
 	}
-	return name
+	names = slices.DeleteFunc(names, func(name string) bool {
+		for name = parentOf(name); name != "" && !all[name]; {
+			name = parentOf(name)
+		}
+		return name != ""
+	})
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// isListed reports whether the index has a directory's names, and that can still be searched.
+func (s *scan) isListed(dir string, known map[string]bool) bool {
+	if is, isKnown := known[dir]; isKnown {
+		return is
+	}
+	n := s.node(dir)
+	fd, err := open(s.pathOf(dir)+"/.", unix.O_PATH)
+	if err == nil {
+		_ = unix.Close(fd)
+	}
+	known[dir] = err == nil && n.isDir() && n.left == saved
+	return known[dir]
 }
 
 func (s *scan) lookAt(name string) {

@@ -78,7 +78,7 @@ func newRecorder(g *Registry, project string) *recorder {
 	r.gitDir.Store(new(""))
 	r.quietTimer = time.AfterFunc(time.Hour, r.tick)
 	if r.quietTimer.Stop(); g.watcher != nil {
-		r.dirs = g.watcher.NewDirs(r.report)
+		r.dirs = g.watcher.NewOptionalDirs(r.report, func() { r.report("", true) })
 	}
 	return r
 }
