@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,9 +13,6 @@ var signingKeys = []string{"commit.gpgsign", "tag.gpgsign", "tag.forcesignannota
 
 // signingCommand matches a command line that names one of git's commands which sign.
 var signingCommand = regexp.MustCompile(`\bgit\s(?:[^;|&\n]*\s)?(?:commit|tag|merge|pull|rebase|cherry-pick|revert|am)(?:$|[^\w./-])`)
-
-// shells, when started without a command, may be asked for anything.
-var shells = []string{"sh", "bash", "dash", "ksh", "zsh", "fish", "nu"}
 
 const unsignedWarning = "git inside does not sign commits or tags, since your keys stay outside. " +
 	"To sign commits afterwards, run outside: git rebase --force-rebase --gpg-sign BASE"
@@ -40,10 +36,7 @@ func (p *Policy) WarningsFor(argv []string) []string {
 	return p.Warnings
 }
 
+// maySign holds for a shell too, which may be asked for anything.
 func maySign(argv []string) bool {
-	isOperand := func(arg string) bool { return !strings.HasPrefix(arg, "-") }
-	if slices.Contains(shells, filepath.Base(argv[0])) && !slices.ContainsFunc(argv[1:], isOperand) {
-		return true
-	}
-	return signingCommand.MatchString(strings.Join(argv, " "))
+	return IsShell(argv) || signingCommand.MatchString(strings.Join(argv, " "))
 }

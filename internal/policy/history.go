@@ -11,6 +11,9 @@ import (
 // This file has what the history needs to know, so that an undo gives the host nothing at a
 // protected path that a session has written.
 
+// DefaultHistory is the space for a project's history, in bytes.
+const DefaultHistory = 2 << 30
+
 // Writes returns a test for the host's paths that a session with this policy can write from its start.
 func (p *Policy) Writes() func(path string) bool {
 	covers := map[string]sandbox.Guard{}
@@ -49,7 +52,7 @@ func (item Protected) omits(path string) bool {
 }
 
 // WouldProtect is Protects by the tables alone, for a path in a tree that may not exist now.
-// Exists says what the tree will have.
+// Exists says what the tree will have. Settings count in any directory, since an agent may be started there.
 func WouldProtect(tree, path string, isGitDir bool, exists func(path string) bool) (Protected, bool) {
 	for dir := parentOf(path); within(dir, tree); dir = parentOf(dir) {
 		first, rest, _ := strings.Cut(path[len(dir)+1:], "/")
@@ -59,10 +62,10 @@ func WouldProtect(tree, path string, isGitDir bool, exists func(path string) boo
 		case first == ".git" && rest == "":
 			item.Role = GitLink
 			return item, true
-		case isGits && (filepath.Base(dir) == ".git" || isGitDir && dir == tree || exists(dir+"/HEAD") && !strings.HasSuffix(dir, "/logs") && !strings.Contains(dir, "/refs/")):
+		case isGits && (filepath.Base(dir) == ".git" || isGitDir && dir == tree || looksLikeGitDir(dir, exists)):
 			item.Role = role
 			return item, true
-		case knownSettings[first] == nil || dir != tree && !exists(dir+"/.git"):
+		case knownSettings[first] == nil:
 			continue
 		}
 		entry := knownSettings[first]
@@ -75,6 +78,10 @@ func WouldProtect(tree, path string, isGitDir bool, exists func(path string) boo
 		}
 	}
 	return Protected{}, false
+}
+
+func looksLikeGitDir(dir string, exists func(path string) bool) bool {
+	return exists(dir+"/objects") && exists(dir+"/refs") || exists(dir+"/commondir") && (exists(dir+"/HEAD") || filepath.Base(parentOf(dir)) == "worktrees")
 }
 
 // gitDirRoles has the protected names of a git directory.

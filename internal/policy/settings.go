@@ -15,11 +15,10 @@ import (
 )
 
 const (
-	defaultPids    = 4096
-	defaultGrace   = time.Second
-	defaultHistory = 2 << 30
-	byDefault      = "default"
-	byFlag         = "flag"
+	defaultPids  = 4096
+	defaultGrace = time.Second
+	byDefault    = "default"
+	byFlag       = "flag"
 )
 
 var builtinProfiles = map[string]config.Layer{
@@ -65,7 +64,7 @@ func (b *builder) readSettings() error {
 	b.note("nested", strconv.FormatBool(b.nested), source)
 	b.Clipboard, source = last(layers, false, func(l config.Layer) *bool { return l.Clipboard })
 	b.note("clipboard", strconv.FormatBool(b.Clipboard), source)
-	if b.History, source = last(layers, defaultHistory, func(l config.Layer) *int64 { return l.History }); b.History == 0 {
+	if b.History, source = last(layers, DefaultHistory, func(l config.Layer) *int64 { return l.History }); b.History == 0 {
 		b.note("history", "off", source)
 	} else {
 		b.note("history", config.FormatSize(b.History), source)

@@ -87,6 +87,32 @@ func TestALongSessionKeepsTheCheckpointBeforeIt(t *testing.T) {
 	})
 }
 
+func TestTheUsersEditsAreNeverJoinedToACommand(t *testing.T) {
+	eachDir(t, func(t *testing.T, e *h.Env) {
+		e.Config(`history = "4M"`)
+		e.Write("file", "x\n")
+		e.Inside("rm file").OK()
+		for i := range 6 {
+			e.Outside(fill("document", 1) + fmt.Sprint("; touch mine", i)).OK()
+			e.Inside("true").OK()
+			withinBudget(e, 4)
+		}
+		e.Opty("undo").OK()
+		h.Equal(t, e.Outside("echo *").OK().Stdout, "document file mine0 mine1 mine2 mine3 mine4 mine5\n")
+	})
+}
+
+func TestLookingAtTheHistoryKeepsAProfilesBudget(t *testing.T) {
+	eachDir(t, func(t *testing.T, e *h.Env) {
+		e.Config("history = \"2M\"\n[profile.big]\nhistory = \"32M\"\n")
+		for range 3 {
+			e.Inside(fill("file", 2), "--profile", "big").OK()
+		}
+		e.Opty("shutdown").OK()
+		h.Equal(t, len(entries(e)), 3)
+	})
+}
+
 func TestAProjectThatDoesNotFitIsTold(t *testing.T) {
 	eachDir(t, func(t *testing.T, e *h.Env) {
 		e.Config(`history = "8M"`)

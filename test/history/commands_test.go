@@ -94,10 +94,10 @@ func TestAnOlderEntryCanBeUndoneAlone(t *testing.T) {
 func TestDiffIsOneThatPatchApplies(t *testing.T) {
 	eachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Outside("seq 100 > long; echo gone > gone; echo x > 'with space'; printf unended > unended; git add -A; git commit -qm more; cp -a . ../copy").OK()
-		e.Inside("sed -i 50s/^/new/ long; rm gone; mkdir sub; echo new > sub/new; echo y >> 'with space'; printf ' still' >> unended; chmod +x file; ln -s file link").OK()
+		e.Inside("sed -i 50s/^/new/ long; rm gone; mkdir sub; echo new > sub/new; echo y >> 'with space'; printf ' still' >> unended; chmod +x file; ln -s file link; printf '\\0' > a.bin; git add -A; git commit -qm all").OK()
 		patch := e.Write("~/patch", e.Opty("diff").OK().Stdout)
 		e.At("../copy").Outside("git apply " + patch).OK()
-		e.Outside("diff -r -x .git --no-dereference . ../copy && test -x ../copy/file").OK()
+		e.Outside("diff -r -x .git -x a.bin --no-dereference . ../copy && test -x ../copy/file").OK()
 
 		only := e.Opty("diff", "1", "--", "sub").OK().Stdout
 		h.Contains(t, only, "+++ b/sub/new", "+new")
@@ -110,7 +110,7 @@ func TestDiffOfAnySizeIsWhole(t *testing.T) {
 		e.Inside("for i in $(seq 30); do seq -f \"$i %g\" 20000 > $i; done; seq 1000000 > large; head -c 9 /dev/zero > binary; mkdir empty").OK()
 		diff := e.Opty("diff").OK().Stdout
 		h.Equal(t, strings.Count(diff, " 20000\n"), 30)
-		h.Contains(t, diff, "# large: too large to show", "# binary: binary; 0B before and 9B after", "# empty: empty directory added")
+		h.Contains(t, diff, "# large: added, too large to show", "# binary: added, binary; 0B before and 9B after", "# empty: empty directory added")
 	})
 }
 
@@ -187,9 +187,13 @@ func TestOnlyCleanHistoryRemovesIt(t *testing.T) {
 		e.Inside("echo x > file; echo x > ~/.kept").OK()
 		store := storeOf(e)
 		h.Contains(t, e.Opty("clean", "--history").OK().Stderr, "removed the history of ~/code/app")
-		h.Equal(t, exists(e, store), false)
-		h.Contains(t, e.Opty("clean", "--history", "--all").OK().Stderr, "no history")
+		h.Equal(t, len(entries(e)), 0)
+		shell.Must("rm file")
 		shell.Leave()
+		e.Opty("undo", "1").OK()
+		e.Opty("clean", "--history", "--all").OK()
+		h.Equal(t, exists(e, store), false)
+		h.Contains(t, e.Opty("clean", "--history").OK().Stderr, "no history")
 
 		e.Inside("test -e ~/.kept && rm file").OK()
 		e.Opty("clean").OK()

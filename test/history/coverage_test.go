@@ -66,6 +66,61 @@ func TestALinkedWorktreesRepositoryIsSaved(t *testing.T) {
 	})
 }
 
+func TestAWorktreeInABareRepository(t *testing.T) {
+	eachRepo(t, func(t *testing.T, e *h.Env) {
+		e.Outside("git clone -q --bare . ../bare && cd ../bare && git worktree add -q main main && git worktree add -q other && echo one > main/yarn.lock").OK()
+		tree := e.At("../bare/main")
+		tree.Inside("true").OK()
+		tree.Write("yarn.lock", "two\n")
+		before := snapshot(tree, "..")
+		tree.Inside("echo junk > yarn.lock && git add -A && git commit -qm junk").OK()
+		tree.Opty("undo").OK()
+		before.isBack(tree, "..")
+	})
+}
+
+func TestWorkInAnotherWorktreeIsNotUndoneUnasked(t *testing.T) {
+	eachRepo(t, func(t *testing.T, e *h.Env) {
+		e.Outside("git worktree add -q ../linked").OK()
+		for _, pair := range [][2]*h.Env{{e, e.At("../linked")}, {e.At("../linked"), e}} {
+			pair[0].Inside("git commit -q --allow-empty -m own").OK()
+			h.Equal(t, entries(pair[0])[0].Quiet, false)
+			job := e.Spawn(pair[0].Command("opty", "run", "sh", "-c", "echo ready; read line; echo x >> file"))
+			job.Line()
+			pair[1].Inside("git commit -q --allow-empty -m other").OK()
+			h.Must(t, job.Stdin.Close())
+			job.Finish().OK()
+			h.Contains(t, pair[0].Opty("undo").Exits(1).Stderr, "give the ID")
+		}
+	})
+}
+
+func TestARefThatGitHasPackedIsAConflict(t *testing.T) {
+	eachRepo(t, func(t *testing.T, e *h.Env) {
+		e.Outside("git gc -q").OK()
+		e.Inside("echo two > file; git commit -qam two").OK()
+		e.Outside("git pack-refs --all").OK()
+		h.Contains(t, e.Opty("undo").Exits(1).Stderr, "- .git/refs/heads/main, by entry 2")
+		h.Contains(t, e.Opty("undo", "--force").OK().Stderr, "did not undo .git/refs/heads/main")
+	})
+}
+
+func TestWhatWasMovedOutOfAnIgnoredPlaceIsNotRemoved(t *testing.T) {
+	eachRepo(t, func(t *testing.T, e *h.Env) {
+		e.Outside("printf 'out/\\ncache/\\n*.log\\n' > .gitignore; mkdir out cache; echo only | tee out/data cache/data; head -c 2000000 /dev/zero > big.log").OK()
+		before := snapshot(e)
+		e.Inside("git fsck").OK() // a birth within the same tick of the clock cannot be told from one during the command
+		for _, script := range []string{"mv out results; mv big.log big.txt", "mkdir -p a/b; mv out a/b/cache"} {
+			e.Inside(script).OK()
+			h.Lacks(t, e.Opty("undo").OK().Stderr, "not")
+			before.isBack(e)
+		}
+		e.Inside("mv out/data rescued; echo x > new; rm -r cache; mkdir fresh").OK()
+		h.Contains(t, e.Opty("undo").OK().Stderr, "did not remove rescued, which came from", "could not bring back cache")
+		h.Equal(t, e.Outside("echo *").OK().Stdout, "big.log file out rescued\n")
+	})
+}
+
 func TestLaterCommitsKeepTheirObjects(t *testing.T) {
 	eachRepo(t, func(t *testing.T, e *h.Env) {
 		e.Inside("echo shared | git hash-object -w --stdin && echo x > note").OK()

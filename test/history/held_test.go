@@ -71,25 +71,44 @@ func TestAnAcceptedChangeIsUndoneOnlyByForce(t *testing.T) {
 }
 
 func TestWhatASessionPlantedComesBackHeld(t *testing.T) {
-	const plant = `mkdir -p .claude && echo planted | tee .mcp.json .claude/settings.json .envrc plain &&
-		git init -q nested && git -C nested config core.fsmonitor planted && echo planted > nested/.git/hooks/post-checkout`
+	const plant = `mkdir -p .claude sub && echo planted | tee .mcp.json .claude/settings.json sub/.mcp.json .envrc plain &&
+		git init -q nested && git -C nested config core.fsmonitor planted && git -C nested remote add new https://planted.test && echo planted > nested/.git/hooks/post-checkout`
 	for name, flags := range map[string][]string{"with a history": nil, "without": {"--no-history"}} {
 		t.Run(name, func(t *testing.T) {
 			eachRepo(t, func(t *testing.T, e *h.Env) {
 				e.Inside("true").OK()
 				h.Contains(t, e.Inside(plant, flags...).OK().Stderr, "WARNING")
 				e.Opty("history").OK()
-				e.Outside("rm -rf .mcp.json .claude .envrc plain nested").OK()
+				e.Outside("rm -rf .mcp.json .claude .envrc plain nested sub").OK()
 				said := e.Opty("undo", entries(e)[0].id()).OK().Stderr
-				h.Contains(t, said, "held for review, since a session may have written it: .claude/settings.json, .mcp.json, nested/.git/config, nested/.git/hooks/post-checkout.", "brought back .envrc")
+				h.Contains(t, said, "held for review, since a session may have written it: .claude/settings.json, .mcp.json, nested/.git/config, nested/.git/hooks/post-checkout, sub/.mcp.json.", "brought back .envrc")
 				h.Equal(t, e.Outside("grep -rl planted . | sort; git -C nested status -s").OK().Stdout, "./.envrc\n./plain\n")
 
 				h.Contains(t, e.Opty("review").OK().Stdout, "+core.fsmonitor = planted")
 				e.Opty("accept").OK()
-				h.Equal(t, e.Outside("grep -rl planted . | wc -l").OK().Stdout, "6\n")
+				h.Equal(t, e.Outside("grep -rl planted . | wc -l").OK().Stdout, "7\n")
 			})
 		})
 	}
+}
+
+func TestWhatAnUnrecordedSessionPlantedComesBackHeld(t *testing.T) {
+	eachDir(t, func(t *testing.T, e *h.Env) {
+		e.Inside("true").OK()
+		e.Opty("shutdown").OK()
+		shell := e.Shell("--no-history")
+		e.Opty("history").OK()
+		shell.Must("echo planted > .mcp.json")
+		e.Opty("history").OK()
+		shell.Leave()
+		e.Opty("history").OK()
+		e.Write("~/other/file", "")
+		e.At("~/other").Inside("echo planted > "+e.Path("opencode.json"), "--rw", e.Project).OK()
+		e.Opty("history").OK()
+		e.Outside("rm .mcp.json opencode.json").OK()
+		h.Contains(t, e.Opty("undo", entries(e)[0].id()).OK().Stderr, "may have written it: .mcp.json, opencode.json.")
+		h.Equal(t, e.Outside("ls -A").OK().Stdout, "")
+	})
 }
 
 func TestWhatTheUserWroteReturnsToTheHost(t *testing.T) {

@@ -142,7 +142,9 @@ func sizeOf(dir string) (size int64) {
 
 func supervisorPID(e *h.Env) (pid int) {
 	e.T.Helper()
-	var doctor struct{ Checks []struct{ Name, Detail string } }
+	var doctor struct {
+		Checks []struct{ Name, Detail string }
+	}
 	h.Must(e.T, json.Unmarshal([]byte(e.Opty("doctor", "--json").Stdout), &doctor))
 	_, err := fmt.Sscanf(doctor.Checks[0].Detail, "process %d,", &pid)
 	h.Must(e.T, err)

@@ -20,14 +20,17 @@ var ErrBusy = errors.New("the project is still changing")
 
 // A Request asks for a checkpoint.
 type Request struct {
-	// Policy says what is saved, and in how much space. If it is nil, that stays as it was.
+	// Policy says what is saved, and Budget in how much space. Without one, that stays as it was.
 	Policy *policy.Policy
+	Budget int64
 	// Dirty has the paths that may have changed, each with all beneath it, and true if it was
 	// written. Full stands for the whole project, and Held for the held versions.
 	Dirty      map[string]bool
 	Full, Held bool
-	// Watch is given each directory before it is listed.
-	Watch func(dir string, device uint64)
+	// Watch is given each directory before it is listed, and each file that has several links.
+	Watch func(path string, device uint64, isDir bool)
+	// Since is as in an entry.
+	Since int64
 	// Calm is how long ago the latest change must be.
 	Calm time.Duration
 
@@ -129,7 +132,7 @@ func (x *index) checkpoint(ctx context.Context, request Request, undo *entry) (r
 		return Result{}, err
 	}
 	others.forgetDead()
-	result.Unsettled = x.recheckHeld || x.hasNoted(linkedClass) || x.hasNoted(late) || x.hasNoted(overBudget)
+	result.Unsettled = x.recheckHeld || x.hasNoted(late) || x.hasNoted(overBudget)
 	return result, x.collectIfDue(c.running, time.Now())
 }
 
@@ -139,12 +142,12 @@ func (c *checkpoint) takeSettings() (forgotten string) {
 	// Another supervisor may have come to cover directories that this one does not watch.
 	c.Full = c.Full || c.Writer != c.id || c.Undoing != 0
 	c.retrying = time.Now().After(c.retryAt)
+	if budget := cmp.Or(c.Request.Budget, c.meta.Budget, policy.DefaultHistory); budget != c.meta.Budget {
+		c.meta.Budget, c.Irreducible, c.retrying = budget, 0, true
+	}
 	p := c.Policy
 	if p == nil {
 		return ""
-	}
-	if budget := cmp.Or(p.History, c.Budget); budget != c.Budget {
-		c.Budget, c.Irreducible, c.retrying = budget, 0, true
 	}
 	if ignore := []byte(p.Ignore.Content); !bytes.Equal(ignore, c.Ignore) {
 		c.Ignore, c.Full = ignore, true
@@ -154,7 +157,7 @@ func (c *checkpoint) takeSettings() (forgotten string) {
 		gitDir = ""
 	}
 	// A worktree whose .git has been deleted keeps its git directory, for the undo of that.
-	if p.GitDir != "" && gitDir != string(c.GitDir) && !within(c.project, p.GitDir) {
+	if p.GitDir != "" && gitDir != string(c.GitDir) {
 		forgotten, c.GitDir, c.adopting[gitDir], c.Full = string(c.GitDir), []byte(gitDir), true, true
 	}
 	return forgotten
@@ -181,7 +184,7 @@ func (c *checkpoint) attribute(others markers, undo *entry) {
 	default:
 		c.entry = entry{Kind: api.Outside}
 	}
-	c.entry.ID, c.entry.Time = id, time.Now()
+	c.entry.ID, c.entry.Time, c.entry.Since = id, time.Now(), c.Since
 }
 
 // find compares the project with the index.
@@ -189,9 +192,12 @@ func (c *checkpoint) find(forgotten string) ([]*finding, error) {
 	s := c.newScan()
 	if !c.Full {
 		s.look(c.suspects())
-		// The other name of a new hard link gets no event.
+		// Only one name of a file gets an event. The others of a new link could be anywhere.
 		if c.Full = slices.ContainsFunc(s.findings, func(f *finding) bool { return f.after.has(linked) && !f.before.has(linked) }); c.Full {
 			s = c.newScan()
+		} else if slices.ContainsFunc(s.findings, func(f *finding) bool { return f.before.has(linked) }) {
+			s = c.newScan()
+			s.look(append(c.suspects(), c.noted(linkedClass)...))
 		}
 	}
 	if c.Full {
@@ -210,7 +216,7 @@ func (c *checkpoint) find(forgotten string) ([]*finding, error) {
 
 // suspects returns the dirty names, and those that can change without an event.
 func (c *checkpoint) suspects() []string {
-	names := slices.Concat(c.noted(linkedClass), c.noted(late))
+	names := c.noted(late)
 	if c.retrying {
 		names = append(names, c.noted(overBudget)...)
 	}
@@ -279,6 +285,7 @@ func (c *checkpoint) record(findings []*finding) (result Result) {
 	if last, ok := c.index.entry(c.LastID); ok && last.Interrupted && last.Target == c.entry.Target {
 		changes = joined(c.remove(last), changes)
 	}
+	c.entry.Quiet = c.entry.Quiet || c.entry.Kind == api.BySession && c.hasOthersWork(changes)
 	c.add(&c.entry, changes)
 	c.LastID, result.ID = c.entry.ID, c.entry.ID
 	if c.entry.Kind == api.BySession { // the pins have moved

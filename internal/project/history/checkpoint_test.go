@@ -14,7 +14,7 @@ func TestACommandThatOvertakesIsNotTakenForTheEarlierState(t *testing.T) {
 	f := newFixture(t)
 	f.sh("mkdir z; echo old | tee changed deleted untouched z/file")
 	r := request()
-	r.Watch = func(dir string, _ uint64) {
+	r.Watch = func(dir string, _ uint64, _ bool) {
 		if strings.HasSuffix(dir, "/z") {
 			r.Progress.Overtake()
 			f.sh("echo half | tee changed z/file")
@@ -34,7 +34,7 @@ func TestAnInterruptedCheckpointIsFinishedByTheNext(t *testing.T) {
 	f.sh("mkdir -p a/b; echo x | tee file a/file a/b/file")
 	ctx, cancel := context.WithCancel(t.Context())
 	r := request()
-	r.Watch = func(string, uint64) { cancel() }
+	r.Watch = func(string, uint64, bool) { cancel() }
 	_, err := f.Checkpoint(ctx, r)
 	h.Must(t, err)
 	h.Contains(t, strings.Join(f.entries().Notices, ""), "not saved in time: a, file")

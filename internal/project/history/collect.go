@@ -48,8 +48,8 @@ func (x *index) collectIfDue(running []Run, now time.Time) error {
 	return x.commit()
 }
 
-// dropEntries takes the oldest first. Those from the first pin on are joined instead, since that
-// keeps the checkpoint before them. It returns what is still in use.
+// dropEntries takes the oldest first. From the first pin on, it first joins what it can, since
+// that keeps the checkpoint before them. It returns what is still in use.
 func (x *index) dropEntries(pins []int64, now time.Time) *tally {
 	live, entries := x.tallyNodes(), slices.Collect(x.entriesFrom(0))
 	for _, e := range entries {
@@ -61,19 +61,31 @@ func (x *index) dropEntries(pins []int64, now time.Time) *tally {
 		entries = entries[1:]
 	}
 	for len(entries) > 0 && isTooMuch() {
-		// The run to join doubles, so that its changes are not written again for each entry.
-		run, rest := entries[:1], entries[1:]
-		for len(rest) > 0 && !slices.Contains(pins, rest[0].ID) && isTooMuch() {
+		first, rest := entries[0], entries[1:]
+		canJoin := func(e entry) bool { return !slices.Contains(pins, e.ID) && first.continuesIn(e) }
+		// The number to join doubles, so that the changes are not written again for each entry.
+		for most := 1; len(rest) > 0 && canJoin(rest[0]) && isTooMuch(); most *= 2 {
 			more := 1
-			for more < min(len(run), len(rest)) && !slices.Contains(pins, rest[more].ID) {
+			for more < min(most, len(rest)) && canJoin(rest[more]) {
 				more++
 			}
-			run[0] = x.join(run[0], rest[:more], live)
-			run, rest = entries[:len(run)+more], rest[more:]
+			first, rest = x.join(first, rest[:more], live), rest[more:]
 		}
 		entries = rest
 	}
+	for _, e := range slices.Collect(x.entriesFrom(0)) {
+		isPinned := slices.Contains(pins, e.ID) || slices.ContainsFunc(e.Runs, func(run Run) bool { return slices.Contains(pins, run.First) })
+		if isTooMuch() && !isPinned {
+			live.countChanges(x.remove(e), -1)
+		}
+	}
 	return live
+}
+
+// continuesIn reports whether the next entry is more of the same: the user's own edits, or a command's that still ran.
+func (e entry) continuesIn(next entry) bool {
+	sharesRun := slices.ContainsFunc(next.Runs, func(run Run) bool { return slices.Contains(e.Runs, run) })
+	return !e.Undone && !next.Undone && (sharesRun || e.Kind == api.Outside && next.Kind == api.Outside)
 }
 
 // join makes one entry of several. It may then hold the user's own edits.
@@ -90,7 +102,7 @@ func (x *index) join(first entry, later []entry, live *tally) entry {
 		}
 	}
 	changes := joined(parts...)
-	first.Kind, first.Quiet, first.Undone, first.Target = api.BySession, true, false, 0
+	first.Quiet = first.Kind == api.BySession
 	x.add(&first, changes)
 	live.countChanges(changes, 1)
 	return first

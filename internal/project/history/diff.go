@@ -135,46 +135,52 @@ func (d *differ) writeDir(c *change) {
 }
 
 func (d *differ) writeFile(name string, before, after node) error {
-	shown := strings.TrimPrefix(printable.Text(d.display(hostName(name))), "/")
-	fmt.Fprintf(&d.text, "diff --git a/%s b/%[1]s\n", shown)
-	if strings.Contains(shown, " ") { // patch would take the rest of the name for a date
-		shown += "\t"
+	var old, now []byte
+	excuse := ""
+	switch why := cmp.Or(before.left, after.left); {
+	case why != saved:
+		excuse = "left out, as " + reasonTexts[why]
+	case before.content == after.content:
+	case max(before.size, after.size) > maxShown:
+		excuse = "too large to show"
+	default:
+		var oldErr, err error
+		old, oldErr = d.packs.read(before)
+		if now, err = d.packs.read(after); cmp.Or(oldErr, err) != nil {
+			return cmp.Or(oldErr, err)
+		}
+		if bytes.IndexByte(old, 0) >= 0 || bytes.IndexByte(now, 0) >= 0 {
+			excuse = "binary"
+		}
 	}
-	from, to := "a/"+shown, "b/"+shown
+	if excuse != "" {
+		d.note(name, fmt.Sprintf("%s, %s; %s before and %s after", statusOf(&change{name, before, after}), excuse, config.FormatSize(before.size), config.FormatSize(after.size)))
+		return nil
+	}
+	text := unified(strings.TrimPrefix(printable.Text(d.display(hostName(name))), "/"), before, after, old, now)
+	if d.isInGit(hostName(name)) { // git applies no patch to its own files
+		text = "# " + strings.ReplaceAll(strings.TrimSuffix(text, "\n"), "\n", "\n# ") + "\n"
+	}
+	d.text.WriteString(text)
+	return nil
+}
+
+func unified(name string, before, after node, old, now []byte) string {
+	header := fmt.Sprintf("diff --git a/%s b/%[1]s\n", name)
+	if strings.Contains(name, " ") { // patch would take the rest of the name for a date
+		name += "\t"
+	}
+	from, to := "a/"+name, "b/"+name
 	switch {
 	case !before.exists():
-		from = "/dev/null"
-		fmt.Fprintf(&d.text, "new file mode %o\n", gitMode(after))
+		from, header = "/dev/null", header+fmt.Sprintf("new file mode %o\n", gitMode(after))
 	case !after.exists():
-		to = "/dev/null"
-		fmt.Fprintf(&d.text, "deleted file mode %o\n", gitMode(before))
+		to, header = "/dev/null", header+fmt.Sprintf("deleted file mode %o\n", gitMode(before))
 	case before.mode != after.mode:
-		fmt.Fprintf(&d.text, "old mode %o\nnew mode %o\n", before.mode, after.mode)
+		header += fmt.Sprintf("old mode %o\nnew mode %o\n", before.mode, after.mode)
 	}
-	sizes := config.FormatSize(before.size) + " before and " + config.FormatSize(after.size) + " after"
-	if why := cmp.Or(before.left, after.left); why != saved {
-		d.note(name, "left out, as "+reasonTexts[why]+"; "+sizes)
-		return nil
-	}
-	if before.content == after.content {
-		return nil
-	}
-	if max(before.size, after.size) > maxShown {
-		d.note(name, "too large to show; "+sizes)
-		return nil
-	}
-	old, oldErr := d.packs.read(before)
-	now, err := d.packs.read(after)
-	if err = cmp.Or(oldErr, err); err != nil {
-		return err
-	}
-	if bytes.IndexByte(old, 0) >= 0 || bytes.IndexByte(now, 0) >= 0 {
-		d.note(name, "binary; "+sizes)
-		return nil
-	}
-	_, unified, _ := bytes.Cut(diff.Diff(from, old, to, now), []byte("\n"))
-	d.text.WriteString(printable.Lines(string(unified)))
-	return nil
+	_, hunks, _ := bytes.Cut(diff.Diff(from, old, to, now), []byte("\n"))
+	return header + printable.Lines(string(hunks))
 }
 
 func gitMode(n node) uint32 {

@@ -30,6 +30,8 @@ type Run struct {
 type entry struct {
 	ID   int64
 	Time time.Time
+	// Since is when the earlier checkpoint was last known to be current, as a file's ctime, or 0.
+	Since int64 `json:",omitempty"`
 	// Kind is one of those in package api.
 	Kind string
 	Runs []Run `json:",omitempty"`

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"opencode-pty-supervisor/internal/api"
-	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/internal/project/held"
 	h "opencode-pty-supervisor/test/harness"
@@ -42,7 +41,7 @@ func (f *fixture) sh(script string) string {
 }
 
 func request(commands ...string) Request {
-	r := Request{Policy: &policy.Policy{History: 1 << 30}, Full: true, Watch: func(string, uint64) {}, CanWrite: func(string) bool { return false }, Progress: &Progress{}}
+	r := Request{Full: true, Watch: func(string, uint64, bool) {}, CanWrite: func(string) bool { return false }, Progress: &Progress{}}
 	for _, command := range commands {
 		r.Runs = append(r.Runs, Run{Command: command})
 	}

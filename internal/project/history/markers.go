@@ -58,7 +58,7 @@ func (m *Marker) Exists() bool {
 func (m *Marker) Close() { filelock.Release(m.file) }
 
 // NoteUnrecorded tells the next checkpoint, if the project has a history, that a session
-// without one may have made changes.
+// which it does not record may have made changes.
 func (o Options) NoteUnrecorded(projectDir string) {
 	if fd, err := unix.Open(o.dirOf(projectDir)+"/running/"+unrecordedMarker, unix.O_WRONLY|unix.O_CREAT|unix.O_CLOEXEC, 0o600); err == nil {
 		_ = unix.Close(fd)

@@ -40,7 +40,7 @@ const (
 	planted
 	// racy content may have changed again within one tick of the file system's clock.
 	racy
-	// linked files have another name, through which they change without an event.
+	// linked files have another name, through which they change without an event in their directory.
 	linked
 	// gitKeys and deletion are kinds of held version.
 	gitKeys
@@ -55,7 +55,7 @@ type node struct {
 	mode  uint32
 	left  reason
 	flags flags
-	// The stamp tells whether a file needs reading again. A directory has none.
+	// The stamp tells whether a file needs reading again. A directory has only its inode.
 	stamp
 	// content is a symlink's text, or the sums of a file's chunks.
 	content string
@@ -72,7 +72,7 @@ func nodeOf(stat *unix.Stat_t) node {
 	n := node{mode: stat.Mode, stamp: stamp{stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano(), int64(stat.Ino)}}
 	switch {
 	case n.isDir():
-		return node{mode: stat.Mode}
+		return node{mode: stat.Mode, stamp: stamp{inode: n.inode}}
 	case !n.isFile() && !n.isLink():
 		return node{}
 	case stat.Uid != ourUID: // a restored file is ours

@@ -1,10 +1,12 @@
 package history
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +27,13 @@ type plan struct {
 	// lost cannot be brought back, by reason. Kept were made by the entry, and stay since they are not saved.
 	lost map[reason][]string
 	kept []string
+	// moves has what the entry moved out of a place that is not covered, with that place if it is
+	// known. Strays are the others.
+	moves  map[string]string
+	strays []string
+	// packed are refs that the entry made, and that git has packed since.
+	packed     []string
+	packedRefs map[string][]byte
 	// partial says that a change which is not selected stays.
 	partial bool
 }
@@ -37,7 +46,7 @@ type laterChange struct {
 }
 
 func (x *index) plan(target entry, sel selection) *plan {
-	p := &plan{index: x, target: target, steps: map[string]*change{}, later: map[string]laterChange{}, lost: map[reason][]string{}}
+	p := &plan{index: x, target: target, steps: map[string]*change{}, later: map[string]laterChange{}, lost: map[reason][]string{}, moves: map[string]string{}, packedRefs: map[string][]byte{}}
 	for e := range x.entriesFrom(target.ID + 1) {
 		for _, c := range x.changesOf(e) {
 			l, known := p.later[c.name]
@@ -47,7 +56,8 @@ func (x *index) plan(target entry, sel selection) *plan {
 			p.later[c.name] = l
 		}
 	}
-	for _, c := range x.changesOf(target) {
+	changes := x.changesOf(target)
+	for _, c := range changes {
 		switch {
 		case !sel.has(c.name):
 			p.partial = p.partial || !x.node(c.name).same(c.before)
@@ -59,6 +69,7 @@ func (x *index) plan(target entry, sel selection) *plan {
 			p.consider(c)
 		}
 	}
+	p.findMoves(changes, sel)
 	p.keepGitWhole()
 	p.closeWhatWasOpened()
 	for _, name := range slices.Sorted(maps.Keys(p.steps)) {
@@ -92,6 +103,9 @@ func (p *plan) consider(c *change) {
 			p.steps[c.name] = &change{c.name, now, c.before}
 		}
 		return
+	case !c.before.exists() && !now.exists() && p.wasPacked(c.name):
+		p.conflicts, p.packed = append(p.conflicts, c.name), append(p.packed, c.name)
+		return
 	case now.same(c.before) && (c.before.isCovered() || !c.before.exists() || c.after.exists()):
 		return
 	case c.before.isDir() && now.isDir() && c.after.isDir():
@@ -108,6 +122,23 @@ func (p *plan) consider(c *change) {
 		p.conflicts = append(p.conflicts, c.name)
 	}
 	p.steps[c.name] = &change{c.name, now, c.before}
+}
+
+// wasPacked tells a ref that git has only moved into packed-refs from one that is gone.
+func (p *plan) wasPacked(name string) bool {
+	i := strings.Index(name, "/refs/")
+	if i < 0 || !p.isInGit(name) {
+		return false
+	}
+	packed := name[:i] + "/packed-refs"
+	l, changed := p.later[packed]
+	if !changed || l.was.same(p.node(packed)) {
+		return false
+	}
+	if p.packedRefs[packed] == nil {
+		p.packedRefs[packed], _ = p.packs.read(p.node(packed))
+	}
+	return bytes.Contains(p.packedRefs[packed], []byte(" "+name[i+1:]+"\n"))
 }
 
 func (p *plan) wasInterruptedAt(name string) bool {

@@ -70,15 +70,27 @@ func (u *undo) hold(name string, v held.Version) {
 	}
 }
 
-// holdGitKeys gives the host only the keys that run nothing, so that the repository works.
-func (u *undo) holdGitKeys(step *change, v held.Version) {
-	var running []gitconfig.Change
+// plainKeys can neither run a program nor send data anywhere. Git needs the first ones to read a repository at all.
+var plainKeys = []string{
+	"core.repositoryformatversion", "core.filemode", "core.bare", "core.logallrefupdates", "core.ignorecase", "core.symlinks", "core.precomposeunicode",
+	"extensions.objectformat", "extensions.refstorage", "extensions.worktreeconfig", "extensions.relativeworktrees",
+	"core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse", "branch.*.rebase", "branch.*.description", "user.name", "user.email", "gc.auto",
+}
+
+// keysToHold returns the others, as changes that remove them.
+func (u *undo) keysToHold(v held.Version) (keys []gitconfig.Change) {
 	for _, e := range gitconfig.Parse(v.Data) {
-		if e.Runs() || e.IsInclude() {
-			running = append(running, gitconfig.Change{Key: e.Key})
+		isSubmodulesTree := e.Key == "core.worktree" && within(fromDir(parentOf(v.Path), e.Value), u.project)
+		if !e.In(plainKeys) && !isSubmodulesTree {
+			keys = append(keys, gitconfig.Change{Key: e.Key})
 		}
 	}
-	harmless, _ := gitconfig.Edit(v.Data, running) // of a broken file, nothing
+	return keys
+}
+
+// holdGitKeys gives the host the plain keys, so that the repository works.
+func (u *undo) holdGitKeys(step *change, v held.Version) {
+	harmless, _ := gitconfig.Edit(v.Data, u.keysToHold(v)) // of a broken file, nothing
 	u.rewritten[step.name] = append([]byte{}, harmless...)
 	v.Data, v.GitKeys = held.FormatKeys(gitconfig.Compare(harmless, v.Data)), true
 	u.hold(step.name, v)
@@ -93,7 +105,7 @@ func (u *undo) isInert(v held.Version) bool {
 	case v.Slot.Role == policy.GitHooks:
 		return strings.HasSuffix(base, ".sample")
 	case v.Slot.Role == policy.GitConfig:
-		return gitconfig.IsValid(v.Data) && !slices.ContainsFunc(gitconfig.Parse(v.Data), func(e gitconfig.Entry) bool { return e.Runs() || e.IsInclude() })
+		return gitconfig.IsValid(v.Data) && len(u.keysToHold(v)) == 0
 	case v.Slot.Role != policy.GitLink:
 		return false
 	case base == "commondir":

@@ -55,7 +55,7 @@ func (u *undo) restore() error {
 			}
 		}
 	}
-	return nil
+	return u.moveBack()
 }
 
 // openUp gives the user access to the directories that the steps work in, and returns their modes.

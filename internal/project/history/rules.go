@@ -181,13 +181,28 @@ func (x *index) isGitObject(name string) bool {
 		strings.Contains(dir, "/lfs/objects/")
 }
 
+// hasOthersWork reports whether git has been at work in a worktree outside the project, whose refs and objects are the project's too.
+func (x *index) hasOthersWork(changes []*change) bool {
+	return slices.ContainsFunc(changes, func(c *change) bool {
+		path := x.pathOf(c.name)
+		gitDir := strings.TrimSuffix(strings.TrimSuffix(path, "/index"), "/logs/HEAD")
+		if gitDir == path || !x.isInGit(c.name) || !c.before.exists() || !c.after.exists() || c.after.same(c.before) {
+			return false
+		}
+		if filepath.Base(parentOf(gitDir)) == "worktrees" {
+			return !within(fromDir(gitDir, string(readSmall(gitDir+"/gitdir", unix.PathMax))), x.project)
+		}
+		return gitDir == string(x.GitDir) && gitDir != gitDirOf(x.project)
+	})
+}
+
 // temporaryName is that of a file which undo is writing.
 const temporaryName = ".opty-undo"
 
 // IsTransient reports whether a path is never part of a checkpoint. One of git's locks that
 // came back would stop git. GitDir is the project's, or "".
-func IsTransient(path, gitDir string) bool {
+func IsTransient(path, project, gitDir string) bool {
 	dir, base := split(path)
 	isGits := strings.HasSuffix(base, ".lock") || strings.HasPrefix(base, "tmp_") && strings.Contains(dir+"/", "/objects/") || base == "gc.pid"
-	return base == temporaryName || isGits && (strings.Contains(dir+"/", "/.git/") || gitDir != "" && within(dir, gitDir))
+	return base == temporaryName || isGits && (strings.Contains(dir+"/", "/.git/") || gitDir != "" && within(dir, gitDir) && (!within(dir, project) || within(gitDir, project)))
 }

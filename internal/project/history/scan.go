@@ -116,7 +116,7 @@ func (s *scan) visit(in parent, base, name string, old node) {
 		return
 	}
 	now := nodeOf(&stat)
-	if !now.exists() || IsTransient(path, string(s.GitDir)) || path == string(s.State) || !old.exists() && s.IsPlaceholder(path) {
+	if !now.exists() || s.isNoPart(name, path, old, now) {
 		s.remove(name, old, false)
 		return
 	}
@@ -133,9 +133,16 @@ func (s *scan) visit(in parent, base, name string, old node) {
 	}
 	if s.removeChildren(name, old, false); stat.Nlink > 1 && now.isFile() && !s.isInGit(name) {
 		f.after.flags |= linked
+		s.Watch(path, stat.Dev, false)
 	}
 	s.visitFile(in, base, f)
 	s.note(f)
+}
+
+// isNoPart also passes over the worktrees that lie in a bare repository, the project among them.
+func (s *scan) isNoPart(name, path string, old, now node) bool {
+	isWorkTree := name[0] == '/' && now.isDir() && within(s.project, string(s.GitDir)) && (path == s.project || gitDirOf(path) != "")
+	return isWorkTree || IsTransient(path, s.project, string(s.GitDir)) || path == string(s.State) || !old.exists() && s.IsPlaceholder(path)
 }
 
 func (s *scan) note(f *finding) {
@@ -195,7 +202,7 @@ func (s *scan) visitDir(in parent, base string, f *finding, device uint64) {
 		if isIgnored {
 			now.flags |= partial
 		}
-		s.Watch(path, device)
+		s.Watch(path, device, true)
 		s.list(in.fd, base, f)
 	}
 	s.note(f)

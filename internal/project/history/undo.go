@@ -51,9 +51,9 @@ func (s *Store) Undo(ctx context.Context, params api.Undo, request Request) (out
 		switch outcome.Entry = new(target.describe()); {
 		case len(u.conflicts) > 0 && !params.Force:
 			outcome.Refused = u.describeConflicts()
-		case len(u.steps) == 0 && target.Undone:
+		case len(u.steps)+len(u.movedNames()) == 0 && target.Undone:
 			outcome.Refused = []string{"there is nothing to undo: " + target.label() + " has been undone"}
-		case len(u.steps) > 0 && target.Quiet && params.ID == 0:
+		case len(u.steps)+len(u.movedNames()) > 0 && target.Quiet && params.ID == 0:
 			outcome.Confirm = u.describeSteps()
 		default:
 			return u.carryOut(ctx, &outcome)
@@ -64,7 +64,7 @@ func (s *Store) Undo(ctx context.Context, params api.Undo, request Request) (out
 }
 
 func (u *undo) carryOut(ctx context.Context, outcome *api.Undone) error {
-	if outcome.Files = len(files(slices.Collect(maps.Values(u.steps)))); outcome.Files == 0 {
+	if outcome.Files = len(files(slices.Collect(maps.Values(u.steps)))) + len(u.movedNames())/2; outcome.Files == 0 {
 		if outcome.Notices = u.notices(0); !u.partial {
 			u.setUndone(u.target, true)
 		}
@@ -94,7 +94,7 @@ func (u *undo) carryOut(ctx context.Context, outcome *api.Undone) error {
 	}
 	// Only the steps are looked at, so that the entry does not take in what sessions do meanwhile.
 	u.Undoing, u.Held, u.Dirty = 0, true, map[string]bool{}
-	for _, name := range append(slices.Collect(maps.Keys(u.steps)), u.aside...) {
+	for _, name := range slices.Concat(slices.Collect(maps.Keys(u.steps)), u.aside, u.movedNames()) {
 		u.Dirty[u.pathOf(hostName(name))] = true
 	}
 	result, err := u.checkpoint(context.WithoutCancel(ctx), u.Request, &made)
@@ -194,6 +194,9 @@ func (u *undo) describeSteps() (lines []string) {
 	for _, step := range steps[:min(len(steps), maxListed)] {
 		lines = append(lines, verbs[statusOf(step)]+printable.Text(u.display(step.name)))
 	}
+	if moved := u.movedNames(); len(moved) > 0 {
+		lines = append(lines, "move back "+u.list(moved))
+	}
 	if len(steps) > maxListed {
 		lines = append(lines, fmt.Sprintf("and %d more", len(steps)-maxListed))
 	}
@@ -210,6 +213,8 @@ func (u *undo) notices(id int64) (notices []string) {
 	for why, text := range reasonTexts {
 		say("could not bring back %s: left out of the history, as "+text, u.lost[reason(why)])
 	}
+	say("did not remove %s, which came from a place that the history does not cover", u.strays)
+	say("did not undo %s, which git has packed since; reset or delete that with git", u.packed)
 	say("did not remove %s, which the history does not cover", u.kept)
 	say("what changed in an unreadable directory could not be seen until now: %s. To put that back too, run `opty undo "+strconv.FormatInt(id, 10)+" -- PATH...`", u.unseen)
 	say("what was in the way and could not be saved is now at %s", u.aside)

@@ -43,7 +43,7 @@ func (c *changes) add(path string) {
 
 // report is called for each event, under a lock that all projects share.
 func (r *recorder) report(path string, _ bool) {
-	if !history.IsTransient(path, *r.gitDir.Load()) {
+	if !history.IsTransient(path, r.project, *r.gitDir.Load()) {
 		r.note(func(c *changes) { c.add(path) })
 	}
 }
@@ -65,13 +65,17 @@ func (r *recorder) flush() {
 	}
 }
 
-// watch is given each directory before it is listed. One that gives no events is looked at in
+// watch is given each directory before it is listed, and each linked file. One that gives no events is looked at in
 // every checkpoint instead, with all that is beneath it. It needs the turn.
-func (r *recorder) watch(dir string, device uint64) {
-	if r.dirs != nil && !r.isRemote(dir, device) && r.dirs.HasRoom() && r.dirs.Add(dir, watch.Writes) == nil {
+func (r *recorder) watch(path string, device uint64, isDir bool) {
+	add := (*watch.Dirs).AddFile
+	if isDir {
+		add = (*watch.Dirs).Add
+	}
+	if r.dirs != nil && !r.isRemote(path, device) && r.dirs.HasRoom() && add(r.dirs, path, watch.Writes) == nil {
 		return
 	}
-	if r.polled[dir] = false; len(r.polled) > maxDirty {
+	if r.polled[path] = false; len(r.polled) > maxDirty {
 		r.polled = map[string]bool{r.project: false, *r.gitDir.Load(): false}
 	}
 }

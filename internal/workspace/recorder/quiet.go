@@ -1,9 +1,7 @@
 package recorder
 
 import (
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"opencode-pty-supervisor/internal/project/history"
@@ -21,23 +19,12 @@ const (
 	quietLeisure = 10
 )
 
-var shells = []string{"sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "fish", "csh", "tcsh", "nu", "pwsh", "elvish", "xonsh"}
-
-// isShell recognises one that reads its commands from its input.
-func isShell(argv []string) bool {
-	return len(argv) > 0 && slices.Contains(shells, filepath.Base(argv[0])) && !slices.ContainsFunc(argv[1:], func(arg string) bool {
-		return !strings.HasPrefix(arg, "-") || !strings.HasPrefix(arg, "--") && strings.Contains(arg, "c")
-	})
-}
-
 // quietAt returns when the next entry is to be closed, or false if none is. Forced says that the
 // tree will not be quiet by then. It needs mu.
 func (r *recorder) quietAt() (at time.Time, forced, ok bool) {
 	hasShell := false
 	for _, run := range r.active {
-		if !run.unrecorded {
-			at, hasShell, ok = latest(at, run.longAt), hasShell || run.isShell, true
-		}
+		at, hasShell, ok = latest(at, run.longAt), hasShell || run.isShell, true
 	}
 	switch quiet := r.last.Add(quietSpell); {
 	case !ok || r.closed:

@@ -55,6 +55,10 @@ type recorder struct {
 	// policy is the latest that was given, and epoch that of the host's mounts at the last checkpoint.
 	policy *policy.Policy
 	epoch  int
+	// budget is that of the latest command. A request has no profile, and so must not change it.
+	budget int64
+	// currentAt is when the last checkpoint was last known to be current, as a file's ctime.
+	currentAt int64
 	// unsettled says that a checkpoint may find a change though no event has come, and isPolling
 	// that this is for want of watches.
 	unsettled, isPolling bool
@@ -118,7 +122,7 @@ func (r *recorder) adopt(p *policy.Policy) {
 	if old == nil || old.ProjectID != p.ProjectID || old.GitDir != p.GitDir || old.Ignore.Content != p.Ignore.Content {
 		r.full = true
 	}
-	r.policy, r.unsettled = p, r.unsettled || old != nil && old.History != p.History
+	r.policy = p
 	r.gitDir.Store(&p.GitDir)
 }
 
@@ -139,9 +143,7 @@ func (r *recorder) updateMarker() {
 
 func recordsOf(runs []*Run) (records []history.Run) {
 	for _, run := range runs {
-		if !run.unrecorded {
-			records = append(records, run.record)
-		}
+		records = append(records, run.record)
 	}
 	return records
 }
@@ -154,13 +156,13 @@ func (r *recorder) checkpoint(adjust func(*history.Request)) error {
 		r.fail(r.failure, slices.Concat(r.ended, r.active))
 		return r.failure
 	}
-	began, markerErr := time.Now(), r.checkMarker()
+	began, markerErr, flushed := time.Now(), r.checkMarker(), policy.FileTime()
 	r.flush()
 	r.mu.Lock()
 	r.begun++
 	if r.isCurrent() {
 		defer r.mu.Unlock()
-		r.served, r.ended = r.begun, nil
+		r.served, r.ended, r.currentAt = r.begun, nil, flushed
 		r.updateMarker()
 		return nil
 	}
@@ -195,6 +197,7 @@ func (r *recorder) checkpoint(adjust func(*history.Request)) error {
 	default:
 		r.served, r.ended, r.failure, r.isPolling = r.begun, r.ended[ended:], nil, len(r.polled) > 0
 		r.unsettled, r.mixed = result.Unsettled || r.isPolling, request.Progress.IsOvertaken()
+		r.currentAt = flushed
 		r.tell(runs, result)
 		r.updateMarker()
 	}
@@ -203,22 +206,7 @@ func (r *recorder) checkpoint(adjust func(*history.Request)) error {
 
 // request needs mu.
 func (r *recorder) request(runs []*Run) history.Request {
-	var policies []*policy.Policy
-	for _, run := range runs {
-		if !slices.Contains(policies, run.policy) {
-			policies = append(policies, run.policy)
-		}
-	}
-	tests := sync.OnceValue(func() (tests []func(string) bool) {
-		for _, p := range policies {
-			tests = append(tests, p.Writes())
-		}
-		return tests
-	})
-	canWrite := func(path string) bool {
-		return slices.ContainsFunc(tests(), func(writes func(string) bool) bool { return writes(path) })
-	}
-	return history.Request{Policy: r.policy, Watch: r.watch, Runs: recordsOf(runs), CanWrite: canWrite, Progress: &history.Progress{}}
+	return history.Request{Policy: r.policy, Budget: r.budget, Since: r.currentAt, Watch: r.watch, Runs: recordsOf(runs), CanWrite: r.canWrite(runs), Progress: &history.Progress{}}
 }
 
 // checkMarker makes the marker, again if the store has been removed. It needs the turn.

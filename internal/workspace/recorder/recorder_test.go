@@ -64,13 +64,3 @@ func TestACommandDoesNotWaitBehindOneThatHasGivenUp(t *testing.T) {
 	run.End()
 	r.unlock()
 }
-
-func TestWhatCountsAsAShell(t *testing.T) {
-	for command, want := range map[string]bool{
-		"sh": true, "/bin/bash --norc -il": true, "zsh -l": true, "bash -c true": false, "bash -lc true": false, "sh script": false, "make": false, "": false,
-	} {
-		if isShell(strings.Fields(command)) != want {
-			t.Errorf("%q: want %v", command, want)
-		}
-	}
-}

@@ -5,6 +5,7 @@
 //	recorder.go  makes the checkpoints
 //	changes.go   gathers the paths that have changed
 //	run.go       is one command, and its waits
+//	writers.go   knows which paths the commands could write
 //	quiet.go     closes an entry when the tree is quiet under a long session
 //	requests.go  serves the user's requests
 package recorder
@@ -55,11 +56,13 @@ type Registry struct {
 
 	mu        sync.Mutex
 	recorders map[string]*recorder
+	// running has the commands of all projects, with a history or not.
+	running map[*Run]bool
 }
 
 // New returns a registry, and begins to drop the entries that have expired.
 func New(options Options) *Registry {
-	g := &Registry{Options: options, recorders: map[string]*recorder{}}
+	g := &Registry{Options: options, recorders: map[string]*recorder{}, running: map[*Run]bool{}}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
 	g.watcher, _ = watch.NewPaced(eventPause)
 	g.background.Go(g.sweep)

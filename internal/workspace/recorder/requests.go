@@ -30,7 +30,7 @@ func (g *Registry) serve(ctx context.Context, project Project, work func(*record
 	defer r.unlock()
 	r.mu.Lock()
 	if r.adopt(project.Policy); project.Policy == nil {
-		r.policy, r.full = nil, true
+		r.full = true
 	}
 	r.mu.Unlock()
 	return work(r)
@@ -64,6 +64,7 @@ func (g *Registry) Undo(ctx context.Context, project Project, params api.Undo) (
 		}
 		r.mu.Lock()
 		request := r.request(r.active)
+		request.Policy = project.Policy
 		r.mu.Unlock()
 		outcome, err = r.store.Undo(ctx, params, request)
 
@@ -119,6 +120,12 @@ func (g *Registry) Remove(ctx context.Context, project string) (removed []string
 			had, err := r.store.Remove()
 			if had {
 				removed = append(removed, project)
+			}
+			r.mu.Lock()
+			isInUse := len(r.active) > 0
+			r.mu.Unlock()
+			if r.resume = (time.Time{}); isInUse { // what its sessions do next must be undoable
+				_ = r.checkpoint(func(*history.Request) {})
 			}
 			return err
 		}))

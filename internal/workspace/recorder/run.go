@@ -27,11 +27,10 @@ type Terms struct {
 
 // A Run is one command, from before its start until it has ended.
 type Run struct {
+	// registry is nil once it has ended, and recorder if it has no history.
+	registry *Registry
 	recorder *recorder
 	policy   *policy.Policy
-	// unrecorded says that it has no history. Then recorder is nil unless the project is in use.
-	unrecorded bool
-	registry   *Registry
 	// ready is closed when the checkpoint before the command has been made, or nil if none is needed.
 	ready <-chan struct{}
 	// isShell says that it runs a person's or an agent's commands. It counts as long from longAt on.
@@ -49,20 +48,19 @@ type Run struct {
 // Begin starts the checkpoint that precedes a command. Call Await before the command starts, and End in any case.
 func (g *Registry) Begin(terms Terms) *Run {
 	p := terms.Policy
-	run := &Run{registry: g, policy: p, unrecorded: p.History == 0, isShell: isShell(terms.Argv), longAt: time.Now()}
+	run := &Run{registry: g, policy: p, isShell: policy.IsShell(terms.Argv), longAt: time.Now()}
 	if terms.Awaited && !run.isShell {
 		run.longAt = run.longAt.Add(longAfter)
 	}
-	if run.unrecorded {
-		g.History.NoteUnrecorded(p.Project)
-		if g.find(p.Project) != nil {
-			run.recorder = g.join(p.Project)
-		}
+	if p.History == 0 {
 		return run
 	}
 	run.record.Command = printable.Clip(printable.Command(clipped(terms.Argv)), maxCommand)
 	r := g.join(p.Project)
-	run.recorder, run.ready = r, r.catchUp(func() { r.adopt(p) })
+	run.recorder, run.ready = r, r.catchUp(func() {
+		r.adopt(p)
+		r.budget, r.unsettled = p.History, r.unsettled || r.budget != p.History
+	})
 	return run
 }
 
@@ -77,11 +75,12 @@ func clipped(argv []string) (kept []string) {
 // catchUp calls prepare under mu. It returns a channel that is closed once a checkpoint has all
 // that has happened until now, or nil if the last one has.
 func (r *recorder) catchUp(prepare func()) <-chan struct{} {
+	flushed := policy.FileTime()
 	r.flush()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if prepare(); r.isCurrent() {
-		if len(r.ended) > 0 {
+		if r.currentAt = flushed; len(r.ended) > 0 {
 			r.ended = nil
 			r.updateMarker()
 		}
@@ -124,6 +123,8 @@ func (r *recorder) wait(ctx context.Context, done <-chan struct{}) bool {
 // Await returns when the command may start, with notices for the user. It calls pause, unless
 // that is nil, if it has to wait.
 func (run *Run) Await(ctx context.Context, pause func() (resume func())) (notices []string) {
+	// Only now, or the checkpoint before the command would take the user's edits for its own.
+	defer run.registry.setRunning(run, true)
 	r := run.recorder
 	if r == nil {
 		return nil
@@ -158,9 +159,7 @@ func describe(p *history.Progress) string {
 
 // takeUntold needs mu.
 func (run *Run) takeUntold() (notices []string) {
-	if !run.unrecorded {
-		notices, run.recorder.untold = run.recorder.untold, nil
-	}
+	notices, run.recorder.untold = run.recorder.untold, nil
 	return notices
 }
 
@@ -171,20 +170,15 @@ func (run *Run) End() (notices []string) {
 	if run.registry == nil {
 		return nil
 	}
-	if run.unrecorded {
-		run.registry.History.NoteUnrecorded(run.policy.Project)
-	}
+	defer run.registry.setRunning(run, false)
 	if run.registry = nil; r == nil {
 		return nil
 	}
 	defer r.leave(r)
 	r.mu.Lock()
-	i := slices.Index(r.active, run)
-	if i >= 0 && run.unrecorded {
-		r.active = slices.Delete(r.active, i, i+1)
-	}
+	hasStarted := slices.Contains(r.active, run)
 	r.mu.Unlock()
-	if i < 0 || run.unrecorded {
+	if !hasStarted {
 		return nil
 	}
 	done := r.catchUp(func() {

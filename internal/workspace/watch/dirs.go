@@ -40,11 +40,14 @@ func (w *Watcher) NewDirs(report func(path string, isDir bool)) *Dirs {
 }
 
 // Add watches a directory, unless that is missing or unreadable.
-func (d *Dirs) Add(dir string, events uint32) error {
+func (d *Dirs) Add(dir string, events uint32) error { return d.AddFile(dir, events|unix.IN_ONLYDIR) }
+
+// AddFile watches one file, whichever name that is changed by.
+func (d *Dirs) AddFile(path string, events uint32) error {
 	if d.optional {
-		return d.add(dir, events)
+		return d.add(path, events)
 	}
-	return insist(func() error { return d.add(dir, events) })
+	return insist(func() error { return d.add(path, events) })
 }
 
 func (d *Dirs) add(dir string, events uint32) error {

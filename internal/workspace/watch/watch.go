@@ -77,7 +77,7 @@ func (w *Watcher) watchDirs(paths []string) (map[string]int, error) {
 		if _, known := watched[dir]; known {
 			continue
 		}
-		wd, err := w.watchDir(dir, setEvents)
+		wd, err := w.watchDir(dir, setEvents|unix.IN_ONLYDIR)
 		if err != nil {
 			return watched, err
 		}
@@ -92,7 +92,7 @@ func (w *Watcher) watchDirs(paths []string) (map[string]int, error) {
 func (w *Watcher) watchDir(dir string, events uint32) (wd int, err error) {
 	wd = -1
 	_ = w.raw.Control(func(fd uintptr) {
-		wd, err = unix.InotifyAddWatch(int(fd), dir, events|unix.IN_MASK_ADD|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
+		wd, err = unix.InotifyAddWatch(int(fd), dir, events|unix.IN_MASK_ADD|unix.IN_DONT_FOLLOW)
 	})
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.ENOMEM) {
 		return -1, fmt.Errorf("watch %q: %w", dir, errLimit)
