@@ -97,7 +97,11 @@ func enterWorkspace() (b *builder, err error) {
 func (b *builder) obey(m message, files []*os.File) (reply, []*os.File, error) {
 	switch m.Op {
 	case opSocket:
-		fd, err := unix.Socket(m.Domain, m.Type|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+		protocol := 0
+		if m.Type == unix.SOCK_RAW && (m.Domain == unix.AF_INET || m.Domain == unix.AF_INET6) {
+			protocol = unix.IPPROTO_TCP
+		}
+		fd, err := unix.Socket(m.Domain, m.Type|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, protocol)
 		return reply{}, []*os.File{os.NewFile(uintptr(fd), "socket")}, os.NewSyscallError("make a socket", err)
 	case opOverlay:
 		return reply{}, nil, b.mountOverlays(m.Overlays)

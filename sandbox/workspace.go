@@ -23,6 +23,7 @@ const Hostname = "opty"
 var workspaceCaps = []uintptr{
 	unix.CAP_SYS_ADMIN,    // mounts and namespaces
 	unix.CAP_NET_ADMIN,    // bringing up loopback
+	unix.CAP_NET_RAW,      // raw sockets on that
 	unix.CAP_SETPCAP,      // emptying the bounding set
 	unix.CAP_DAC_OVERRIDE, // the staging directory, and overlay work directories
 	unix.CAP_SYS_CHROOT,   // with the next one, entering a launcher's mounts
@@ -177,7 +178,7 @@ func (w *Workspace) slotOf(plan Plan) int {
 	return slices.IndexFunc(w.templates[:], func(p *Plan) bool { return p != nil && p.sameRoot(plan) })
 }
 
-// Socket returns a non-blocking socket in the workspace's network namespace.
+// Socket returns a non-blocking socket in the workspace's network namespace. A raw IP socket is one for TCP.
 func (w *Workspace) Socket(domain, typ int) (*os.File, error) {
 	return w.callForFile(message{Op: opSocket, Domain: domain, Type: typ})
 }

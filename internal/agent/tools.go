@@ -98,7 +98,7 @@ func (t toolCall) spawn(ctx context.Context, spawn tools.Spawn) (api.ToolResult,
 		go t.notifyOnExit(s, spawn)
 	}
 	described := s.Describe()
-	described.Notices = append(notices, described.Notices...)
+	described.Notices = append(notices, s.Hear(session.Model, described.Notices)...)
 	return tools.Spawned(described, spawn.NotifyOnExit), nil
 }
 
@@ -206,6 +206,7 @@ func (t toolCall) read(read tools.Read) (api.ToolResult, error) {
 	}
 	// Describe comes before the output is read. If it says that the session has ended, the output is complete.
 	described := s.Describe()
+	described.Notices = s.Hear(session.Model, described.Notices)
 	if read.Screen {
 		screen, err := s.Screen()
 		return tools.Screen(described, waited, screen, read), err

@@ -354,10 +354,13 @@ type PolicyEntry struct {
 	Reason string `json:"reason"`
 }
 
-// Explain asks which protections a command's error messages are about.
+// Explain asks for the hints about a command's error messages.
 type Explain struct {
 	Flags
-	Lines []string `json:"lines"`
+	Environ Strings  `json:"environ,omitempty"`
+	Lines   []string `json:"lines"`
+	// WallMs is how long the command has run. Connections that were refused meanwhile count.
+	WallMs int64 `json:"wallMs,omitempty"`
 }
 
 // Clean removes the private homes of one project, or of all.

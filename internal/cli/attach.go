@@ -47,9 +47,11 @@ func attachTo(attach api.Attach, keyName string) error {
 	if err != nil {
 		return aboutSession(attach.ID, err)
 	}
-	terminal := relay.Terminal{Conn: conn, ID: attach.ID, Size: size, Clipboard: attached.Clipboard, DetachKey: letter[0] - '@', ReadOnly: attach.ReadOnly}
+	hints := follow(attach.ID)
+	terminal := relay.Terminal{Hints: &hints.Hints, Conn: conn, ID: attach.ID, Size: size, Clipboard: attached.Clipboard, DetachKey: letter[0] - '@', ReadOnly: attach.ReadOnly}
 	exit, err := terminal.Run()
 	fmt.Fprintln(os.Stderr)
+	hints.finish(exit.Notices, err == nil)
 	if errors.Is(err, relay.ErrDetached) {
 		say("detached from " + attach.ID)
 		return nil
@@ -57,7 +59,6 @@ func attachTo(attach api.Attach, keyName string) error {
 	if err != nil {
 		return err
 	}
-	say(exit.Notices...)
 	say(fmt.Sprintf("%s ended with status %d", attach.ID, exit.Status()))
 	return status(exit.Status())
 }

@@ -82,7 +82,7 @@ system and your toolchains. Your files and the network stay out of its reach.`,
 	}
 	cobra.EnableCommandSorting = false
 	group("Sessions", runCommand(), startCommand(), lsCommand(), attachCommand(), sendCommand(), readCommand(), screenCommand(), waitCommand(), killCommand())
-	group("The project's sandbox", policyCommand(), allowCommand(), publishCommand(), denialsCommand(), cleanCommand())
+	group("The project's sandbox", policyCommand(), whyCommand(), allowCommand(), publishCommand(), denialsCommand(), cpCommand(), cleanCommand())
 	group("History", historyCommand(), diffCommand(), undoCommand())
 	group("Held changes", reviewCommand(), acceptCommand(), rejectCommand())
 	group("This host", doctorCommand(), setupCommand(), mcpCommand(), shutdownCommand())

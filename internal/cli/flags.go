@@ -123,12 +123,16 @@ func resolveScope(scope *api.Scope) (err error) {
 	return err
 }
 
-// absolute also expands a ~ that the shell left alone, as in --ro=~/data.
-func absolute(path string) (string, error) {
+// withHome expands a ~ that the shell left alone, as in --ro=~/data.
+func withHome(path string) string {
 	if path == "~" || strings.HasPrefix(path, "~/") {
-		path = os.Getenv("HOME") + path[1:]
+		return os.Getenv("HOME") + path[1:]
 	}
-	if path == "" || !utf8.ValidString(path) {
+	return path
+}
+
+func absolute(path string) (string, error) {
+	if path = withHome(path); path == "" || !utf8.ValidString(path) {
 		return "", fmt.Errorf("the path %q is empty or not UTF-8", path)
 	}
 	if !filepath.IsAbs(path) {

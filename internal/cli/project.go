@@ -54,36 +54,6 @@ func policyCommand() *cobra.Command {
 	return c
 }
 
-func allowCommand() *cobra.Command {
-	var allow api.Allow
-	c := scopeCommand(&cobra.Command{
-		Use:   "allow HOST[:PORT]...",
-		Short: "Let this project's sessions reach a host",
-		Long: `Let this project's sessions, running ones too, reach a host on ports 80 and 443
-or on the port given. *.example.com stands for the names beneath it, and '*' for
-any public host. Without --save this lasts until the workspace has been idle for
-ten minutes, or the supervisor stops.`,
-		Args: operands(1, -1),
-	}, &allow.Scope, func(rules []string) error {
-		allow.Rules = rules
-		return askIn(".", api.OpAllow, allow, &api.None{})
-	})
-	c.Flags().BoolVar(&allow.Save, "save", false, "also keep it in the config, for this project")
-	return c
-}
-
-func publishCommand() *cobra.Command {
-	var publish api.Publish
-	return scopeCommand(&cobra.Command{
-		Use:   "publish PORT...",
-		Short: "Expose a port of this project's sessions on the host's loopback",
-		Args:  operands(1, -1),
-	}, &publish.Scope, func(ports []string) error {
-		publish.Ports = ports
-		return askIn(".", api.OpPublish, publish, &api.None{})
-	})
-}
-
 func denialsCommand() *cobra.Command {
 	var scope api.Scope
 	var asJSON bool

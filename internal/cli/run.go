@@ -15,7 +15,6 @@ import (
 	"opencode-pty-supervisor/internal/client"
 	"opencode-pty-supervisor/internal/client/relay"
 	"opencode-pty-supervisor/internal/install"
-	"opencode-pty-supervisor/internal/terminal/obstacle"
 	"opencode-pty-supervisor/wire"
 )
 
@@ -61,19 +60,14 @@ func (f *launchFlags) run(argv []string) error {
 		return status(started.ExecStatus)
 	}
 
-	var complaints obstacle.Scanner
-	exit, err := relaySession(conn, launch, started, pipes, complaints.Scan)
-	say(exit.Notices...)
+	hints := follow(started.ID)
+	exit, err := relaySession(conn, launch, started, pipes, &hints.Hints, hints.explainPipes(launch, dir))
+	hints.finish(exit.Notices, exit.Result != "")
 	if errors.Is(err, unix.EPIPE) {
 		return status(128 + unix.SIGPIPE)
 	}
 	if err != nil {
 		return err
-	}
-	if lines := complaints.Lines(); len(lines) > 0 {
-		var hints []string
-		_ = client.Request{Op: api.OpExplain, Params: api.Explain{Flags: launch.Flags, Lines: lines}, Dir: dir}.Call(&hints)
-		say(hints...)
 	}
 	return status(exit.Status())
 }
@@ -93,16 +87,16 @@ func (f *launchFlags) chooseStreams(launch *api.Launch) {
 	say(unrelayed...)
 }
 
-func relaySession(conn *client.Conn, launch *api.Launch, started api.Started, pipes []*os.File, observe func([]byte)) (exit wire.Exit, err error) {
+func relaySession(conn *client.Conn, launch *api.Launch, started api.Started, pipes []*os.File, hints *relay.Hints, observe func([]byte)) (exit wire.Exit, err error) {
 	finish, err := relay.ExtraPipes(conn, launch.ExtraPipes)
 	if err != nil {
 		return exit, err
 	}
 	if launch.Pipes {
-		exit, err = (&relay.Pipes{Conn: conn, ID: started.ID, Ends: pipes, Merged: launch.MergeStderr, Job: launch.JobControl, Observe: observe}).Run()
+		exit, err = (&relay.Pipes{Conn: conn, ID: started.ID, Ends: pipes, Merged: launch.MergeStderr, Job: launch.JobControl, Observe: observe, Hints: hints}).Run()
 	} else {
 		size := wire.Resize{Cols: launch.Cols, Rows: launch.Rows}
-		exit, err = (&relay.Terminal{Conn: conn, ID: started.ID, Size: size, Clipboard: started.Clipboard, Job: launch.JobControl, Observe: observe}).Run()
+		exit, err = (&relay.Terminal{Conn: conn, ID: started.ID, Size: size, Clipboard: started.Clipboard, Job: launch.JobControl, Hints: hints}).Run()
 	}
 	if err != nil {
 		return exit, err

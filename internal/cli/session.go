@@ -65,6 +65,7 @@ func readCommand() *cobra.Command {
 			lines[i] = line.Text
 		}
 		err := printLines(lines)
+		sayHints(target.ID)
 		if slices.ContainsFunc(page.Lines, func(line api.Line) bool { return line.Cut }) {
 			say("long lines were cut at 2,000 characters")
 		}
@@ -87,6 +88,7 @@ func screenCommand() *cobra.Command {
 		if err := askAbout(target.ID, api.OpScreen, target, &screen); err != nil {
 			return err
 		}
+		defer sayHints(target.ID)
 		return printLines(screen.Trimmed())
 	})
 }
@@ -105,6 +107,9 @@ func waitCommand() *cobra.Command {
 			return err
 		}
 		session := waited.Session
+		if waited.Reason == api.Matched || waited.Reason == api.Quiet {
+			defer sayHints(target.ID)
+		}
 		switch {
 		case waited.Reason == api.Matched:
 			return printLines([]string{waited.Line.Text})

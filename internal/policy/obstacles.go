@@ -14,9 +14,9 @@ const (
 	keepInside   = "Keep the files inside the project (for a worktree: git worktree add .worktrees/NAME), or add --rw "
 )
 
-// Obstacles explains a command's complaints about read-only or busy files. It names the
+// obstacles explains a command's complaints about read-only or busy files. It names the
 // protected paths that they mention, each with the setting that lifts it.
-func (p *Policy) Obstacles(lines []string) []string {
+func (p *Policy) obstacles(lines []string) []string {
 	var notices []string
 	lines = slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
 		dir := p.refusedAncestor(line)
@@ -92,7 +92,7 @@ func (p *Policy) liftedBy(g sandbox.Guard) string {
 	where := fmt.Sprintf("under [project.%q] in %s", p.Project, p.host.ConfigFile)
 	switch {
 	case hides(g):
-		return " is hidden; `opty policy` says why"
+		return " is hidden; `opty why` says why"
 	case p.linked[g.Path] != "" || p.linked[parentOf(g.Path)] != "":
 		return " belongs to a worktree, which only `git worktree remove` or `git worktree move` can take away inside"
 	case g.Kind == sandbox.GuardHold:

@@ -4,6 +4,7 @@
 //	homes/NAME-HASH/     one for each project and profile; a shared lock marks it in use
 //	  project            the project's path
 //	  home/              what sessions see as their home
+//	  points/HASH        the path of a mount point in that; see points.go
 //	  caches/NAME/       changes to a host cache; an exclusive lock marks their one user
 //	exposed/HASH         an empty file for each tree that sessions could ever write
 //	held/                held changes; see package held
@@ -31,6 +32,9 @@ type Dir string
 func (d Dir) homeDir(project, profile string) string {
 	return string(d) + "/homes/" + Name(project, profile)
 }
+
+// Home returns the private home of a project and profile, which need not exist.
+func (d Dir) Home(project, profile string) string { return d.homeDir(project, profile) + "/home" }
 
 // Name names the directories of a project and profile. It is part of the stored format.
 func Name(project, profile string) string {

@@ -27,6 +27,8 @@ type Storage struct {
 	// ways is the same for the home's directories that lead to mount points.
 	ways map[string]fs.FileInfo
 	top  homeTop
+	// points are the mount points that have a record, or nil until those have been read.
+	points map[string]bool
 }
 
 // Open returns the storage of a project and profile. A private one keeps nothing
@@ -40,7 +42,7 @@ func (d Dir) Open(ctx context.Context, project, profile string, private bool) (*
 	}
 	if !private {
 		s.kept = d.homeDir(project, profile)
-		s.Home = s.kept + "/home"
+		s.Home = d.Home(project, profile)
 	}
 	if err := s.prepare(ctx); err != nil {
 		s.Close()

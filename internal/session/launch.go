@@ -148,7 +148,7 @@ func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err 
 	}
 	s.adopt(lease)
 	if err = cmp.Or(s.request.Caller.Recheck(), context.Cause(ctx)); err == nil {
-		err = s.execute(command)
+		err = withExecHint(s.execute(command), s.Policy, command.Argv)
 	}
 	if err != nil {
 		s.disown()
@@ -158,7 +158,7 @@ func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err 
 	if s.request.Quiet {
 		return lease.Notices, nil
 	}
-	return m.options.Limiter.sayOnce(lease.Notices, s.protections), nil
+	return m.options.Limiter.sayOnce(append(lease.Notices, standingHints(lease)...), s.protections), nil
 }
 
 func (s *Session) execute(command sandbox.Command) error {

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"opencode-pty-supervisor/internal/printable"
 	"opencode-pty-supervisor/wire"
 )
 
@@ -16,6 +17,13 @@ func (s *Session) identify(project string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.project = project
+}
+
+func (s *Session) logNotice(notice string) {
+	s.mu.Lock()
+	project := s.project
+	s.mu.Unlock()
+	s.options.Log.Warn("notice", "project", printable.Text(project), "text", notice)
 }
 
 func (s *Session) withID() []any { return append([]any{"id", s.ID}, s.logAttrs...) }

@@ -4,6 +4,7 @@
 //	session.go  waits for the command, and is the one way to end it
 //	job.go      stops and continues a client together with its command
 //	record.go   writes the exit record
+//	hints.go    says when the sandbox is the reason that something fails
 //	queries.go  answers questions about a session, running or ended
 //	table.go    counts the sessions, and finds them by ID
 package session

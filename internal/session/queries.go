@@ -43,7 +43,8 @@ func (s *Session) Describe() api.Session {
 		}
 		d.Ports, d.Published = network.ListeningPorts(processes), s.lease.Published()
 		s.lease.Ward.CatchUp()
-		d.Notices = append(s.fileNotices(), s.blockedHostnames()...)
+		s.catchUpHints()
+		d.Notices = append(s.fileNotices(), s.hintTexts(0, false)...)
 		return d
 	}
 

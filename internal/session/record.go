@@ -11,14 +11,11 @@ import (
 
 	"opencode-pty-supervisor/cgroup"
 	"opencode-pty-supervisor/internal/policy/config"
-	"opencode-pty-supervisor/internal/printable"
-	"opencode-pty-supervisor/internal/terminal"
-	"opencode-pty-supervisor/internal/terminal/obstacle"
 	"opencode-pty-supervisor/sandbox"
 	"opencode-pty-supervisor/wire"
 )
 
-// maxNamed is how many hostnames or files a notice names.
+// maxNamed is how many files a notice names.
 const maxNamed = 5
 
 // record makes the exit record of a session whose processes are gone. If the
@@ -52,7 +49,12 @@ func (s *Session) record(outcome sandbox.Outcome, failure error) (wire.Exit, err
 	if usage.OOMKilled {
 		exit.Result = wire.ResultOOMKill
 	}
-	exit.Notices = append(exit.Notices, s.explain(exit, usage)...)
+	s.catchUpHints()
+	var shown Listener
+	if s.request.Attached { // its client has asked for them meanwhile
+		shown = Person
+	}
+	exit.Notices = slices.Concat(exit.Notices, s.explain(exit, usage), s.hintTexts(shown, exit.Status() != 0))
 	return exit, nil
 }
 
@@ -96,7 +98,7 @@ func onlyInHome(names []string, home string, private bool) string {
 	return subject + " not on the host, but in this project's private home, " + home
 }
 
-// explain says what opty did to the command, or kept from it.
+// explain says what opty did to the command.
 func (s *Session) explain(exit wire.Exit, usage cgroup.Usage) (notices []string) {
 	add := func(format string, args ...any) { notices = append(notices, fmt.Sprintf(format, args...)) }
 	switch {
@@ -117,44 +119,7 @@ func (s *Session) explain(exit wire.Exit, usage cgroup.Usage) (notices []string)
 	if exit.ExecMainCode != wire.CodeExited && exit.ExecMainStatus == int(unix.SIGSYS) {
 		add("the command made a system call of another architecture, which the sandbox forbids; 32-bit programs cannot run in it")
 	}
-	if exit.Status() != 0 {
-		notices = append(notices, s.blockedHostnames()...)
-	}
-	if !s.request.Attached {
-		notices = append(notices, s.obstacles()...)
-	}
 	return notices
-}
-
-func (s *Session) blockedHostnames() (notices []string) {
-	var names []string
-	for _, denial := range s.lease.Denials(s.request.Received) {
-		if denial.Port == 0 && len(names) < maxNamed {
-			names = append(names, denial.Host)
-		} else if denial.Port != 0 && len(notices) < maxNamed {
-			notices = append(notices, fmt.Sprintf("blocked %s:%d: %s", denial.Host, denial.Port, denial.Reason))
-		}
-	}
-	if len(names) == 0 {
-		return notices
-	}
-	fix := "opty allow " + strings.Join(names, " ")
-	if s.request.Private {
-		fix = "opty run --private --allow " + strings.Join(names, " --allow ") + " ..."
-	} else if s.Policy.Profile != "" {
-		fix += " --profile " + s.Policy.Profile
-	}
-	return append(notices, fmt.Sprintf("blocked a lookup of %s; to allow it, run: %s", strings.Join(names, ", "), fix))
-}
-
-// obstacles looks through the last output for complaints about protected files.
-func (s *Session) obstacles() []string {
-	page, _ := s.Console.Read(terminal.Query{Tail: 100})
-	var scanner obstacle.Scanner
-	for _, line := range page.Lines {
-		scanner.Scan([]byte(line.Text + "\n"))
-	}
-	return printable.Texts(s.Policy.Obstacles(scanner.Lines()))
 }
 
 func inMilliseconds(d *time.Duration) *int64 {

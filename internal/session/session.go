@@ -11,6 +11,7 @@ import (
 
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/printable"
+	"opencode-pty-supervisor/internal/terminal/complaint"
 	"opencode-pty-supervisor/internal/terminal/console"
 	"opencode-pty-supervisor/internal/workspace"
 	"opencode-pty-supervisor/sandbox"
@@ -45,6 +46,9 @@ type Session struct {
 	protections wire.Protections
 	logAttrs    []any
 	stops       *stops
+	isShell     bool
+	hints       hints
+	complaints  complaint.Listener
 	// launchTimer gives up a launch that has a time limit, and paused is how long that was stopped.
 	launchTimer *time.Timer
 	paused      time.Duration
@@ -77,6 +81,7 @@ type Session struct {
 
 func newSession(options Options, request Request) *Session {
 	s := &Session{options: options, request: request, stops: newStops(), ended: make(chan struct{})}
+	s.isShell, s.complaints.Explain = policy.IsShell(request.Argv), s.explainOutput
 	s.waiting, s.giveUp = context.WithCancelCause(context.Background())
 	return s
 }
@@ -117,6 +122,7 @@ func (s *Session) run() {
 func (s *Session) Pump(sink func([]byte)) {
 	s.Console.Pump(func(output []byte) {
 		s.lease.Ward.Stir()
+		s.complaints.Scan(output)
 		sink(output)
 	})
 }
@@ -189,10 +195,9 @@ func (s *Session) Notify(notice string) {
 	if isNew {
 		s.notices = append(s.notices, notice)
 	}
-	project := s.project
 	s.mu.Unlock()
 	if isNew {
-		s.options.Log.Warn("notice", "project", printable.Text(project), "text", notice)
+		s.logNotice(notice)
 	}
 }
 

@@ -19,7 +19,7 @@ const (
 	maxWaiting = 1024
 )
 
-var waitingOps = []string{api.OpWait, api.OpAttach, api.OpTool, api.OpRegister}
+var waitingOps = []string{api.OpWait, api.OpHints, api.OpAttach, api.OpTool, api.OpRegister}
 
 // connections are those that are open.
 type connections struct {

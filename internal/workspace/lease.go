@@ -52,9 +52,13 @@ type Lease struct {
 	// Notices are for the user.
 	Notices []string
 
-	terms     Terms
+	terms Terms
+	// command is the start of argv.
+	command   string
+	said      *said
 	workspace *workspace
 	storage   *project.Storage
+	claim     *project.Claim
 	// leave and revoke end the use of the tenant, and the session's grants.
 	leave, revoke func()
 	// busy says that requests are coming in a burst.
@@ -86,10 +90,10 @@ func (l *Lease) fill(ctx context.Context, t *tenant) error {
 	if err != nil {
 		return err
 	}
-	site.plan.Trust = l.terms.Trust
+	l.claim, site.plan.Trust = site.claim, l.terms.Trust
 	// The checkpoint is made while the sandbox is.
 	l.Run = t.Recorders.Begin(recorder.Terms{Policy: l.terms.Policy, Argv: l.terms.Argv, Awaited: l.terms.Awaited})
-	l.terms.Argv = nil
+	l.command, l.said, l.terms.Argv = startOf(l.terms.Argv), &t.said, nil
 	revoke, err := site.workspace.gateway.Grant(l.terms.Policy.Network)
 	if err != nil {
 		return err
@@ -106,6 +110,9 @@ func (l *Lease) fill(ctx context.Context, t *tenant) error {
 	}
 	if l.observe(l.terms.Observer, l.Ward); site.plan.Intercept {
 		l.workspace.background.Go(func() { l.Launcher.Intercept(l.Ward) })
+	}
+	if l.terms.Observer != nil {
+		l.workspace.roll.add(l)
 	}
 	if l.Group == nil {
 		return nil
@@ -158,8 +165,14 @@ func (l *Lease) NewInHome() (names []string, home string) {
 	return l.storage.NewEntries(), l.storage.Home
 }
 
+// Lingering returns the paths in the home that are empty, because another session has a mount there.
+func (l *Lease) Lingering() []string { return l.claim.Lingering }
+
 // Denials returns what the workspace was refused from that time on.
 func (l *Lease) Denials(since time.Time) []network.Denial { return l.workspace.gateway.Denials(since) }
+
+// FlushDenials returns once the observer has heard of all that the session was refused.
+func (l *Lease) FlushDenials() { l.workspace.gateway.Flush() }
 
 // Published returns the workspace's ports that are exposed on the host.
 func (l *Lease) Published() []uint16 { return l.workspace.gateway.Published() }
@@ -169,6 +182,7 @@ func (l *Lease) Published() []uint16 { return l.workspace.gateway.Published() }
 // that waits a moment for clientGone, unless that is nil.
 func (l *Lease) Release(clientGone <-chan struct{}) {
 	defer l.leave()
+	defer l.claim.Release()
 	if l.revoke(); l.Ward != nil {
 		l.Ward.Leave()
 	}
@@ -178,6 +192,7 @@ func (l *Lease) Release(clientGone <-chan struct{}) {
 	if l.Sandbox == nil {
 		return
 	}
+	l.workspace.roll.remove(l)
 	l.observe(nil, nil)
 	l.workspace.background.Go(func() {
 		if clientGone != nil {

@@ -7,6 +7,7 @@
 //	Sandbox     sandbox.go    is a launcher, its cgroup and the watch on its guards
 //	guardPost   guards.go     puts guards back, and applies those of package keeper
 //	Lease       lease.go      is a session's hold on all of these
+//	roll        blame.go      finds the session that the network has refused
 //
 // All projects share the pool's lock, so nothing waits under it.
 package workspace
@@ -22,10 +23,8 @@ import (
 
 	"opencode-pty-supervisor/cgroup"
 	"opencode-pty-supervisor/internal/policy"
-	"opencode-pty-supervisor/internal/policy/netrule"
 	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/internal/project/held"
-	"opencode-pty-supervisor/internal/workspace/network"
 	"opencode-pty-supervisor/internal/workspace/recorder"
 	"opencode-pty-supervisor/internal/workspace/watch"
 	"opencode-pty-supervisor/sandbox"
@@ -93,14 +92,6 @@ func (p *Pool) Close() {
 	p.facilities.standby.close()
 }
 
-// Grant gives a project and profile access that lasts until they have been idle for
-// ten minutes. It reaches the sessions that already run.
-func (p *Pool) Grant(ctx context.Context, policy *policy.Policy, grant netrule.Grant) error {
-	t := p.join(policy, false)
-	defer p.leave(t)
-	return t.grant(ctx, policy, grant)
-}
-
 // Settle brings the held paths and the warnings of a project and profile up to date, and
 // shows running sessions the result.
 func (p *Pool) Settle(ctx context.Context, policy *policy.Policy) error {
@@ -122,15 +113,28 @@ func (p *Pool) SettleInUse(ctx context.Context, project string) (err error) {
 	return err
 }
 
-// Denials returns what the sessions of a project and profile were recently refused.
-func (p *Pool) Denials(policy *policy.Policy) []network.Denial {
+// find returns nil if the policy's project and profile are not in use.
+func (p *Pool) find(policy *policy.Policy) *tenancy {
 	p.mu.Lock()
-	t := p.tenants[keyOf(policy)]
-	p.mu.Unlock()
+	defer p.mu.Unlock()
+	return p.tenants[keyOf(policy)]
+}
+
+// Storage returns where a project and profile have their home, and their /tmp if they have one now.
+func (p *Pool) Storage(ctx context.Context, of *policy.Policy) (policy.Storage, error) {
+	storage := policy.Storage{Home: p.facilities.State.Home(of.Project, of.Profile)}
+	t := p.find(of)
 	if t == nil {
-		return nil
+		return storage, nil
 	}
-	return t.denials()
+	if err := t.lock(ctx); err != nil {
+		return storage, err
+	}
+	defer t.unlock()
+	if t.storage != nil {
+		storage.Tmp, storage.VarTmp = t.storage.Tmp, t.storage.VarTmp
+	}
+	return storage, nil
 }
 
 // Count returns how many workspaces new sessions could join.

@@ -8,6 +8,7 @@ import (
 
 	"opencode-pty-supervisor/cgroup"
 	"opencode-pty-supervisor/internal/workspace/keeper"
+	"opencode-pty-supervisor/internal/workspace/network"
 	"opencode-pty-supervisor/internal/workspace/watch"
 	"opencode-pty-supervisor/sandbox"
 )
@@ -15,12 +16,14 @@ import (
 // removeTimeout bounds the wait for a cgroup's killed processes to go.
 const removeTimeout = 15 * time.Second
 
-// An Observer hears what the host does to the guards of a leased sandbox.
+// An Observer hears what the host does to the guards of a leased sandbox, and what that is refused.
 type Observer interface {
 	// GuardLost says that a guard is off, and could not be put back.
 	GuardLost(err error)
 	// Revealed says that a hidden path was visible for a moment, because the host replaced it.
 	Revealed(path string)
+	// Denied says that the network has refused the session something. Argv is that of the process, if known.
+	Denied(d network.Denial, argv []string)
 }
 
 // A blueprint is a plan, with the stored directories that its writable trees are mounted on.

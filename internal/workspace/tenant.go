@@ -1,13 +1,13 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -15,7 +15,6 @@ import (
 	"opencode-pty-supervisor/internal/policy/netrule"
 	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/internal/workspace/keeper"
-	"opencode-pty-supervisor/internal/workspace/network"
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -34,18 +33,18 @@ type tenant struct {
 	key     key
 	private bool
 	keeper  *keeper.Keeper
+	said    said
 
 	// turn is a lock that a launch can stop waiting for. It guards the fields below,
-	// except that current may be read without it.
+	// except that current and granted may be read without it.
 	turn    chan struct{}
 	current atomic.Pointer[workspace]
 	dir     *os.File // keeps the project's inode number from being reused
 	storage *project.Storage
 	// repairs counts the times that stored directories were replaced, which outdates the spares.
 	repairs int
-	// allowed and published are what `opty allow` and `opty publish` granted.
-	allowed   []netrule.Rule
-	published []uint16
+	// granted is what `opty allow` and `opty publish` have given.
+	granted atomic.Pointer[netrule.Grant]
 	// notices are for the next session.
 	notices []string
 }
@@ -53,7 +52,9 @@ type tenant struct {
 func newTenant(f *facilities, key key, private bool) *tenant {
 	heldChanged := func() { f.Recorders.HeldChanged(key.project) }
 	k := keeper.New(keeper.Options{Held: f.Held, Watcher: f.Watcher, Log: f.Log, HeldChanged: heldChanged}, key.project, key.profile, private)
-	return &tenant{facilities: f, key: key, private: private, keeper: k, turn: make(chan struct{}, 1)}
+	t := &tenant{facilities: f, key: key, private: private, keeper: k, turn: make(chan struct{}, 1)}
+	t.granted.Store(&netrule.Grant{})
+	return t
 }
 
 func (t *tenant) lock(ctx context.Context) error {
@@ -72,7 +73,8 @@ type site struct {
 	workspace *workspace
 	storage   *project.Storage
 	blueprint
-	kept keeper.Plan
+	kept  keeper.Plan
+	claim *project.Claim
 	// notices are for the user.
 	notices []string
 }
@@ -92,15 +94,15 @@ func (t *tenant) prepare(ctx context.Context, p *policy.Policy) (site, error) {
 	if err != nil {
 		return site{}, err
 	}
-	replaced, err := t.storage.Mend(ctx, p.HomePaths())
-	if w.overlays.dropDamaged() || replaced {
+	points := p.HomePaths()
+	claim := t.storage.Claim(points)
+	replaced, err := t.storage.Mend(ctx, points)
+	if w.overlays.dropDamaged() || replaced || claim.Changed {
 		t.repairs++
 	}
-	if err != nil {
-		return site{}, err
-	}
-	kept, err := keep()
-	if err != nil {
+	kept, keepErr := keep()
+	if err = cmp.Or(err, keepErr); err != nil {
+		claim.Release()
 		return site{}, err
 	}
 	caches, unshared := w.overlays.mount(w.process, p.Caches, t.storage.Caches)
@@ -109,31 +111,7 @@ func (t *tenant) prepare(ctx context.Context, p *policy.Policy) (site, error) {
 	plan.Epoch = t.Mounts.Epoch() + t.repairs
 	notices := slices.Concat(t.notices, unshared, kept.Notices)
 	t.notices = nil
-	return site{w, t.storage, blueprint{plan, p.Footings(stored)}, kept, notices}, nil
-}
-
-func (t *tenant) grant(ctx context.Context, p *policy.Policy, grant netrule.Grant) error {
-	if err := t.lock(ctx); err != nil {
-		return err
-	}
-	defer t.unlock()
-	w, err := t.open(ctx, p)
-	if err == nil {
-		_, err = w.gateway.Grant(grant)
-	}
-	if err == nil {
-		t.allowed, t.published = union(t.allowed, grant.Allow), union(t.published, grant.Publish)
-	}
-	return err
-}
-
-func union[T comparable](list, more []T) []T {
-	for _, item := range more {
-		if !slices.Contains(list, item) {
-			list = append(list, item)
-		}
-	}
-	return list
+	return site{w, t.storage, blueprint{plan, p.Footings(stored)}, kept, claim, notices}, nil
 }
 
 // open returns a live workspace that has the policy's routes. It needs the lock.
@@ -159,20 +137,19 @@ func (t *tenant) start(ctx context.Context) (*workspace, error) {
 		return nil, err
 	}
 	w := newWorkspace(t.facilities, namespaces, t.key.project, !t.private)
+	earlier := *t.granted.Load()
 	if err = storageErr; err == nil {
-		_, err = w.gateway.Grant(netrule.Grant{Allow: t.allowed})
+		err = t.replaceGrant(w, netrule.Grant{Allow: earlier.Allow})
 	}
 	if err != nil {
 		w.close()
 		return nil, err
 	}
-	t.published = slices.DeleteFunc(t.published, func(port uint16) bool {
-		_, err := w.gateway.Grant(netrule.Grant{Publish: []uint16{port}})
-		if err != nil {
+	for _, port := range earlier.Publish {
+		if err := t.replaceGrant(w, netrule.Grant{Allow: earlier.Allow, Publish: union(t.granted.Load().Publish, []uint16{port})}); err != nil {
 			t.notices = append(t.notices, fmt.Sprintf("port %d is no longer published: %v", port, err))
 		}
-		return err != nil
-	})
+	}
 	return w, nil
 }
 
@@ -188,19 +165,12 @@ func (t *tenant) openStorage(ctx context.Context) (err error) {
 	return err
 }
 
-func (t *tenant) denials() []network.Denial {
-	if w := t.current.Load(); w != nil {
-		return w.gateway.Denials(time.Time{})
-	}
-	return nil
-}
-
 // evict ends the workspace, if that is still wanted once it is our turn. A workspace
 // that holds a port of the host stays, or another program could take the port.
 func (t *tenant) evict(wanted func() bool) {
 	_ = t.lock(context.Background())
 	defer t.unlock()
-	if len(t.published) == 0 && wanted() {
+	if len(t.granted.Load().Publish) == 0 && wanted() {
 		t.closeWorkspace()
 	}
 }

@@ -21,8 +21,10 @@ type workspace struct {
 	*facilities
 	namespaces
 	project string
-	// overlays are under the tenant's lock.
-	overlays overlays
+	roll    roll
+	// overlays and revokeGranted, which ends the tenant's grant, are under the tenant's lock.
+	overlays      overlays
+	revokeGranted func()
 
 	mu sync.Mutex
 	// wantsSpares is false for a private workspace, and once it is closed.
@@ -32,7 +34,9 @@ type workspace struct {
 }
 
 func newWorkspace(f *facilities, n namespaces, project string, wantsSpares bool) *workspace {
-	return &workspace{facilities: f, namespaces: n, project: project, overlays: overlays{}, wantsSpares: wantsSpares}
+	w := &workspace{facilities: f, namespaces: n, project: project, overlays: overlays{}, wantsSpares: wantsSpares}
+	n.gateway.Observe(w.roll.denied)
+	return w
 }
 
 // take returns a built sandbox for the plan. Busy says that requests come faster

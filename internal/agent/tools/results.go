@@ -47,6 +47,9 @@ func about(tag string, s api.Session) *result {
 	if slices.ContainsFunc(s.Notices, func(notice string) bool { return strings.HasPrefix(notice, "blocked ") }) {
 		r.advise("Only the user can allow a host, from a terminal outside the sandbox.")
 	}
+	if slices.ContainsFunc(s.Notices, func(notice string) bool { return strings.Contains(notice, " to the config") }) {
+		r.advise("Only the user can change the sandbox, so tell them.")
+	}
 	if slices.ContainsFunc(s.Notices, func(notice string) bool { return strings.HasPrefix(notice, "held for review") }) {
 		r.advise("Your commands see the held version. Only the user can accept it, so tell them.")
 	}

@@ -50,15 +50,18 @@ type output struct {
 	pipe     *os.File
 	from, to int // from is -1 once closed
 	observe  func([]byte)
-	buffer   []byte
-	grown    bool
+	// floodUnseen says that a flood need not be observed, and so can be spliced.
+	floodUnseen bool
+	write       func(fd int, data []byte) error
+	buffer      []byte
+	grown       bool
 	// closesTo passes the end of the data on.
 	closesTo bool
 	err      error
 }
 
 func newOutput(pipe *os.File, to int, observe func([]byte)) *output {
-	return &output{pipe: pipe, from: int(pipe.Fd()), to: to, observe: observe}
+	return &output{pipe: pipe, from: int(pipe.Fd()), to: to, observe: observe, write: WriteAll}
 }
 
 // move passes on what is ready. If our reader is gone it closes the pipe, so the
@@ -86,7 +89,7 @@ func (o *output) move() int {
 }
 
 func (o *output) transfer() (int, error) {
-	if o.buffer == nil && o.observe == nil && typeOf(o.to) == unix.S_IFIFO {
+	if (o.observe == nil || o.grown && o.floodUnseen) && typeOf(o.to) == unix.S_IFIFO {
 		n, err := unix.Splice(o.from, nil, o.to, nil, floodPipeSize, 0)
 		return int(n), err
 	}
@@ -94,8 +97,8 @@ func (o *output) transfer() (int, error) {
 		o.buffer = make([]byte, bufferSize)
 	}
 	data := ReadSome(o.from, o.buffer)
-	if o.observe != nil {
+	if o.observe != nil && (!o.grown || !o.floodUnseen) {
 		o.observe(data)
 	}
-	return len(data), WriteAll(o.to, data)
+	return len(data), o.write(o.to, data)
 }

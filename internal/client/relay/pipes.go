@@ -24,8 +24,9 @@ type Pipes struct {
 	Merged bool
 	// Job says that the session was started with job control.
 	Job bool
-	// Observe sees what goes to stderr.
+	// Observe sees what goes to stderr, and the start of stdout.
 	Observe func([]byte)
+	Hints   *Hints
 
 	// suspending says that we have passed SIGTSTP on, so the rest of our job has had it.
 	suspending atomic.Bool
@@ -38,9 +39,11 @@ func (p *Pipes) Run() (exit wire.Exit, err error) {
 	}
 	defer runtime.KeepAlive(p.Ends)
 	input := feed(stdin, p.Ends[stdin])
-	outputs := outputs{newOutput(p.Ends[stdout], stdout, nil), newOutput(p.Ends[stderr], stderr, p.Observe)}
-	if p.Merged {
-		outputs[0].observe = p.Observe
+	outputs := outputs{newOutput(p.Ends[stdout], stdout, p.Observe), newOutput(p.Ends[stderr], stderr, p.Observe)}
+	if outputs[1].write = p.Hints.write; p.Merged {
+		outputs[0].write = p.Hints.write
+	} else {
+		outputs[0].floodUnseen = true
 	}
 	relay := func() (wire.Exit, error) {
 		return followStops(p.ID, func() (wire.Exit, error) {

@@ -35,7 +35,7 @@ func TestOnlyAStallSoonAfterASignalEndsTheRelay(t *testing.T) {
 func FuzzAlternateScreen(f *testing.F) {
 	f.Add([]byte("a\x1b[?25;1049hb\x1b[?47l"), uint8(5))
 	f.Fuzz(func(t *testing.T, output []byte, size uint8) {
-		var whole, pieces alternateScreen
+		var whole, pieces screen
 		whole.follow(output)
 		for piece := range slices.Chunk(output, int(size)+1) {
 			pieces.follow(piece)

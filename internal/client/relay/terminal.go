@@ -29,8 +29,7 @@ type Terminal struct {
 	Size wire.Resize
 	// Clipboard lets the session write to the person's clipboard.
 	Clipboard bool
-	// Observe, if set, sees the output.
-	Observe func([]byte)
+	Hints     *Hints
 	// DetachKey is set for a visitor, who leaves with that key, at the end of input
 	// or on a signal. Otherwise those go to the command.
 	DetachKey byte
@@ -38,10 +37,9 @@ type Terminal struct {
 	// Job says that the session was started with job control.
 	Job bool
 
-	resizing  sync.Mutex
-	detached  atomic.Bool
-	filter    clipboard.Filter
-	alternate alternateScreen
+	resizing sync.Mutex
+	detached atomic.Bool
+	filter   clipboard.Filter
 
 	mu       sync.Mutex
 	cooked   *term.State // set while the terminal is raw
@@ -67,6 +65,7 @@ func (t *Terminal) Run() (wire.Exit, error) {
 	go t.relayKeys()
 
 	toPerson := term.IsTerminal(stdout)
+	t.Hints.followScreen(toPerson)
 	exit, err := attend(signals, t.handle, func() (wire.Exit, error) {
 		return followStops(t.ID, func() (wire.Exit, error) {
 			return t.Conn.Stream(func(output []byte) error { return t.show(output, toPerson) })
@@ -83,7 +82,7 @@ func (t *Terminal) Run() (wire.Exit, error) {
 	}
 	// A program that exits by itself has cleaned up, or meant not to.
 	if toPerson && (t.DetachKey != 0 || err != nil || exit.ExecMainCode != wire.CodeExited) {
-		_ = WriteAll(stdout, []byte(t.alternate.leave()+modes.Undo(t.DetachKey != 0)))
+		_ = WriteAll(stdout, []byte(t.Hints.leaveScreen()+modes.Undo(t.DetachKey != 0)))
 	}
 	return exit, err
 }
@@ -93,14 +92,12 @@ func (t *Terminal) show(output []byte, toPerson bool) error {
 	if toPerson && !t.Clipboard {
 		output = t.filter.Strip(output)
 	}
-	if err := WriteAll(stdout, output); err != nil {
-		return fmt.Errorf("write the command's output: %w", err)
-	}
+	write := WriteAll
 	if toPerson {
-		t.alternate.follow(output)
+		write = t.Hints.write
 	}
-	if t.Observe != nil {
-		t.Observe(output)
+	if err := write(stdout, output); err != nil {
+		return fmt.Errorf("write the command's output: %w", err)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package obstacle
+package complaint
 
 import (
 	"slices"
@@ -14,9 +14,21 @@ func TestComplaintsAreFoundInAnyChunking(t *testing.T) {
 		for chunk := range slices.Chunk(output, size) {
 			s.Scan(chunk)
 		}
-		if got := s.Lines(); !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+		if got := s.Take(); !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
 			t.Fatalf("in pieces of %d: %q", size, got)
 		}
+	}
+}
+
+func TestTheEndOfAFloodIsSearched(t *testing.T) {
+	var s Scanner
+	for range 2000 {
+		s.Scan([]byte(strings.Repeat("an ordinary line\n", 2000)))
+	}
+	s.Scan([]byte("cat: x: No such "))
+	s.Scan([]byte("file or directory\n$ "))
+	if got := s.Take(); !slices.Equal(got, []string{"cat: x: No such file or directory"}) || len(s.Take()) > 0 {
+		t.Fatalf("got %q", got)
 	}
 }
 
@@ -27,7 +39,7 @@ func FuzzScan(f *testing.F) {
 		for chunk := range slices.Chunk(output, max(size, 1)) {
 			s.Scan(chunk)
 		}
-		if lines := s.Lines(); len(lines) > maxLines || len(strings.Join(lines, "")) > 2*maxLines*maxLineSize {
+		if lines := s.Take(); len(lines) > MaxLines || len(strings.Join(lines, "")) > MaxLines*maxLineSize {
 			t.Fatalf("kept %d lines", len(lines))
 		}
 	})

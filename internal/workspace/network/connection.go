@@ -56,8 +56,11 @@ func (g *Gateway) admit(conn *net.TCPConn, s service) {
 		return
 	}
 	if len(g.connections) >= maxConnections {
-		g.denials.record(s.endpoint, refusal(fmt.Sprintf("the workspace already has %d connections open; use fewer at once", maxConnections)))
-		reset(conn)
+		denial := g.denials.record(s.endpoint, refusal(fmt.Sprintf("the workspace already has %d connections open; use fewer at once", maxConnections)))
+		g.workers.Go(func() {
+			g.tell(denial, clientAt(conn.RemoteAddr()))
+			reset(conn)
+		})
 		return
 	}
 

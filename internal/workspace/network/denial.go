@@ -1,6 +1,8 @@
 package network
 
 import (
+	"net"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -13,7 +15,7 @@ const maxDenials = 128
 type Denial struct {
 	Host   string // safe to print, and to paste into a shell
 	Port   uint16 // 0 if no rule allows Host: a lookup does not name a port
-	Reason string // safe to print; if Port is not 0, it holds the fix
+	Reason string // safe to print; it holds the fix, unless that is a rule
 	Count  int
 	Last   time.Time
 }
@@ -23,14 +25,36 @@ type refusal string
 
 func (r refusal) Error() string { return string(r) }
 
-const errNotAllowed = refusal("not allowed")
+const (
+	errNotAllowed     = refusal("not allowed")
+	errPortNotAllowed = refusal("the host is allowed, but not this port")
+)
+
+// Observe sets the function that is told of each denial, before the client is.
+func (g *Gateway) Observe(observer func(Denial, Client)) { g.observer.Store(&observer) }
+
+// deny must be called without g.mu.
+func (g *Gateway) deny(e endpoint, reason refusal, client Client) {
+	g.tell(g.denials.record(e, reason), client)
+}
+
+func (g *Gateway) tell(d Denial, client Client) {
+	if observer := g.observer.Load(); observer != nil {
+		(*observer)(d, client)
+	}
+}
+
+func clientAt(addr net.Addr) Client {
+	port, _ := netip.ParseAddrPort(addr.String())
+	return Client{addr.Network(), port.Port()}
+}
 
 type denialLog struct {
 	mu      sync.Mutex
 	entries []Denial // oldest first, one for each host and port
 }
 
-func (d *denialLog) record(e endpoint, reason refusal) {
+func (d *denialLog) record(e endpoint, reason refusal) Denial {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 
@@ -43,6 +67,7 @@ func (d *denialLog) record(e endpoint, reason refusal) {
 		d.entries = slices.Delete(d.entries, 0, 1)
 	}
 	d.entries = append(d.entries, denial)
+	return denial
 }
 
 func (d *denialLog) since(t time.Time) []Denial {

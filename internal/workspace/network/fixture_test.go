@@ -44,8 +44,11 @@ func newFixture(t testing.TB, names map[string][]string) *fixture {
 func newFixtureIn(t testing.TB, inside SocketFunc, names map[string][]string) *fixture {
 	f := &fixture{t: t, inside: inside, names: names}
 	own := func() ([]netip.Addr, error) { return []netip.Addr{netip.MustParseAddr(ownAddress)}, nil }
+	aliases := func(name string) []netip.Addr {
+		return parseHosts("127.0.0.1 Shop.test. # a.test\n0.0.0.0 ads.test\n")[name]
+	}
 	var err error
-	f.Gateway, err = newGateway(inside, outside{lookup: f.fakeLookup, dial: f.fakeDial, ownAddresses: own})
+	f.Gateway, err = newGateway(inside, outside{lookup: f.fakeLookup, dial: f.fakeDial, ownAddresses: own, aliases: aliases, serves: hostListeners()})
 	check(t, err)
 	t.Cleanup(f.Close)
 	return f

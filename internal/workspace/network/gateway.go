@@ -21,6 +21,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"opencode-pty-supervisor/internal/policy/netrule"
@@ -28,10 +29,13 @@ import (
 
 // A Gateway serves one workspace. It is safe for concurrent use.
 type Gateway struct {
-	socket   SocketFunc
-	outside  outside
+	socket  SocketFunc
+	outside outside
+	// resolver has its sockets, and those of the lookouts.
 	resolver []io.Closer
+	lookouts []*lookout
 	denials  denialLog
+	observer atomic.Pointer[func(Denial, Client)]
 	workers  sync.WaitGroup
 
 	mu               sync.Mutex
@@ -62,6 +66,7 @@ func newGateway(socket SocketFunc, outside outside) (*Gateway, error) {
 	if err := g.startResolver(); err != nil {
 		return nil, fmt.Errorf("start the workspace's resolver on %s: %w", resolverAddress, err)
 	}
+	g.startLookouts()
 	return g, nil
 }
 
@@ -140,12 +145,12 @@ func (g *Gateway) Close() {
 	g.mu.Lock()
 	g.closed = true
 	g.grants = nil
-	closeAll(g.resolver)
 	g.pruneForwards()
 	g.pruneRelayAddresses()
 	g.pruneConnections()
 	g.mu.Unlock()
 
+	closeAll(g.resolver) // which waits for a lookout that may need the lock
 	g.workers.Wait()
 }
 

@@ -43,8 +43,9 @@ func TestLaterGrantOpensAPortOnACachedAddress(t *testing.T) {
 	f := newFixture(t, map[string][]string{"a.test": {publicAddress}})
 	f.allow("a.test")
 	address := f.relayAddress("a.test", 22)
-	wantReset(t, f.inside, address)
-	f.wantDenial("a.test", 22, "--allow a.test:22")
+	wantRefused(t, f.inside, address)
+	f.Flush()
+	f.wantDenial("a.test", 22, "not this port")
 	f.wantOutside(nil, nil)
 
 	revoke := f.allow("a.test:22")

@@ -11,7 +11,7 @@ import (
 )
 
 // A SocketFunc creates a non-blocking, close-on-exec socket in the workspace's
-// network namespace. The caller closes it.
+// network namespace. The caller closes it. A raw one is for TCP.
 type SocketFunc func(domain, typ int) (*os.File, error)
 
 // listen opens a TCP listener with the given SOL_SOCKET options switched on.

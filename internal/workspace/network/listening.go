@@ -2,6 +2,9 @@ package network
 
 import (
 	"bufio"
+	"encoding/binary"
+	"encoding/hex"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,20 +17,47 @@ import (
 func ListeningPorts(processes []string) []uint16 {
 	var ports []uint16
 	// Reading a socket table is slow, and a session's processes mostly share one.
-	tables := map[string]map[string]uint16{}
+	tables := map[string]map[string]socket{}
 	for _, process := range processes {
 		namespace, _ := os.Readlink(filepath.Join(process, "ns/net"))
 		for _, inode := range socketInodes(process) {
 			if tables[namespace] == nil {
-				tables[namespace] = listeningSockets(process)
+				tables[namespace] = sockets(process, "tcp")
 			}
-			if port, ok := tables[namespace][inode]; ok {
-				ports = append(ports, port)
+			if s := tables[namespace][inode]; s.listens {
+				ports = append(ports, s.addr.Port())
 			}
 		}
 	}
 	slices.Sort(ports)
 	return slices.Compact(ports)
+}
+
+// A Client is the socket in the workspace that has asked for something. The zero one is unknown.
+type Client struct {
+	protocol string
+	port     uint16
+}
+
+// Finder returns a function that picks the process which has the socket, or "".
+func (c Client) Finder() func(processes []string) string {
+	var table map[string]socket
+	return func(processes []string) string {
+		for _, process := range slices.Backward(processes) {
+			if c.protocol == "" {
+				break
+			}
+			for _, inode := range socketInodes(process) {
+				if table == nil {
+					table = sockets(process, c.protocol)
+				}
+				if s := table[inode]; s.addr.Port() == c.port && !s.listens {
+					return process
+				}
+			}
+		}
+		return ""
+	}
 }
 
 func socketInodes(process string) []string {
@@ -42,27 +72,40 @@ func socketInodes(process string) []string {
 	return inodes
 }
 
-// listeningSockets maps inodes to ports, for the network namespace of process.
-func listeningSockets(process string) map[string]uint16 {
+type socket struct {
+	// addr is the local one.
+	addr    netip.AddrPort
+	listens bool
+}
+
+// sockets returns those of a protocol by inode, for the network namespace of process.
+func sockets(process, protocol string) map[string]socket {
 	const localAddress, state, inode, listening = 1, 3, 9, "0A"
 
-	ports := map[string]uint16{}
-	for _, table := range []string{"net/tcp", "net/tcp6"} {
-		file, err := os.Open(filepath.Join(process, table))
+	found := map[string]socket{}
+	for _, table := range []string{protocol, protocol + "6"} {
+		file, err := os.Open(filepath.Join(process, "net", table))
 		if err != nil {
 			continue
 		}
 		for lines := bufio.NewScanner(file); lines.Scan(); {
-			fields := strings.Fields(lines.Text())
-			if len(fields) <= inode || fields[state] != listening {
-				continue
-			}
-			_, hex, _ := strings.Cut(fields[localAddress], ":")
-			if port, err := strconv.ParseUint(hex, 16, 16); err == nil {
-				ports[fields[inode]] = uint16(port)
+			if fields := strings.Fields(lines.Text()); len(fields) > inode {
+				found[fields[inode]] = socket{parseTableAddress(fields[localAddress]), fields[state] == listening}
 			}
 		}
 		_ = file.Close()
 	}
-	return ports
+	return found
+}
+
+// parseTableAddress reads one whose 32-bit words are in the machine's byte order.
+func parseTableAddress(text string) netip.AddrPort {
+	address, port, _ := strings.Cut(text, ":")
+	words, _ := hex.DecodeString(address)
+	for i := 0; i+4 <= len(words); i += 4 {
+		binary.NativeEndian.PutUint32(words[i:], binary.BigEndian.Uint32(words[i:]))
+	}
+	addr, _ := netip.AddrFromSlice(words)
+	number, _ := strconv.ParseUint(port, 16, 16)
+	return netip.AddrPortFrom(addr.Unmap(), uint16(number))
 }

@@ -82,7 +82,7 @@ func newNamespace(t testing.TB) SocketFunc {
 		calls <- func() {
 			defer close(done)
 			var fd int
-			if fd, err = unix.Socket(domain, typ|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0); err == nil {
+			if fd, err = unix.Socket(domain, typ|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, map[int]int{unix.SOCK_RAW: unix.IPPROTO_TCP}[typ]); err == nil {
 				file = os.NewFile(uintptr(fd), "socket")
 			}
 		}

@@ -17,7 +17,10 @@ type outside struct {
 	lookup       func(ctx context.Context, name string) ([]netip.Addr, error)
 	dial         dialFunc
 	ownAddresses func() ([]netip.Addr, error)
-	proxyRoots   *x509.CertPool // nil for the system's
+	// aliases are the loopback addresses that /etc/hosts has for a name, and serves is about the host's loopback.
+	aliases    func(name string) []netip.Addr
+	serves     func(port uint16) bool
+	proxyRoots *x509.CertPool // nil for the system's
 }
 
 type dialFunc func(ctx context.Context, addr netip.AddrPort) (*net.TCPConn, error)
@@ -31,6 +34,8 @@ func hostNetwork() outside {
 			return new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, addr)
 		},
 		ownAddresses: interfaceAddresses,
+		aliases:      loopbackAliases,
+		serves:       hostListeners(),
 	}
 }
 

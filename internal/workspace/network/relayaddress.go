@@ -18,9 +18,6 @@ import (
 // maxRelayAddressListeners bounds the descriptors that lookups under a wildcard cost.
 const maxRelayAddressListeners = 512
 
-// sshPort is what git wants next, once the user has allowed a name without a port.
-const sshPort = 22
-
 // relayAddressRange stays clear of the low addresses that people pick by hand.
 var relayAddressRange = netip.MustParsePrefix("127.64.0.0/10")
 
@@ -31,10 +28,7 @@ type relayAddress struct {
 	name      string
 	addr      netip.Addr
 	listeners map[uint16]net.Listener
-	// sshTrap takes connections to sshPort while that is not allowed, so that they
-	// can be recorded. The kernel refuses those to other ports without telling us.
-	sshTrap  net.Listener
-	lastUsed time.Time
+	lastUsed  time.Time
 }
 
 func (g *Gateway) isAllowed(name string) bool {
@@ -60,8 +54,6 @@ func (g *Gateway) relayAddressFor(name string) (netip.Addr, error) {
 	err := g.listenFor(s)
 	if len(s.listeners) == 0 {
 		g.dropRelayAddress(s)
-	} else if s.sshTrap == nil && s.listeners[sshPort] == nil && s.listeners[netrule.DefaultPorts[0]] != nil {
-		g.trapSSH(s)
 	}
 	return s.addr, err
 }
@@ -109,9 +101,6 @@ func (g *Gateway) listenFor(s *relayAddress) error {
 
 func (g *Gateway) listenOn(s *relayAddress, port uint16) error {
 	g.makeRoomFor(s)
-	if port == sshPort {
-		s.closeTrap()
-	}
 	// With SO_REUSEPORT, a server that sets it too can still bind 0.0.0.0.
 	listener, err := g.socket.listen(netip.AddrPortFrom(s.addr, port), unix.SO_REUSEADDR, unix.SO_REUSEPORT)
 	if err != nil {
@@ -125,32 +114,6 @@ func (g *Gateway) listenOn(s *relayAddress, port uint16) error {
 		handle:   func(ctx context.Context, c *connection) { g.relayUpstream(ctx, c, e) },
 	})
 	return nil
-}
-
-// trapSSH only improves a message, so it may fail.
-func (g *Gateway) trapSSH(s *relayAddress) {
-	g.makeRoomFor(s)
-	listener, err := g.socket.listen(netip.AddrPortFrom(s.addr, sshPort), unix.SO_REUSEADDR, unix.SO_REUSEPORT)
-	if err != nil {
-		return
-	}
-	s.sshTrap = listener
-	e := endpoint{s.name, sshPort}
-	g.serve(listener, service{
-		endpoint: e,
-		covered:  func(grants) bool { return true },
-		handle: func(_ context.Context, c *connection) {
-			g.denials.record(e, refusal(fmt.Sprintf("the host is allowed, but not this port; use --allow %s:%d", e.name, e.port)))
-			reset(c.conn)
-		},
-	})
-}
-
-func (s *relayAddress) closeTrap() {
-	if s.sshTrap != nil {
-		_ = s.sshTrap.Close()
-		s.sshTrap = nil
-	}
 }
 
 func explainRelayAddress(port uint16, err error) refusal {
@@ -167,9 +130,6 @@ func (g *Gateway) makeRoomFor(s *relayAddress) {
 	listeners := 0
 	for _, other := range g.relayAddresses {
 		listeners += len(other.listeners)
-		if other.sshTrap != nil {
-			listeners++
-		}
 		if other != s && (oldest == nil || other.lastUsed.Before(oldest.lastUsed)) {
 			oldest = other
 		}
@@ -203,6 +163,5 @@ func (g *Gateway) pruneRelayAddresses() {
 
 func (g *Gateway) dropRelayAddress(s *relayAddress) {
 	closeAll(slices.Collect(maps.Values(s.listeners)))
-	s.closeTrap()
 	delete(g.relayAddresses, s.name)
 }

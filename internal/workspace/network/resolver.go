@@ -54,7 +54,7 @@ func (g *Gateway) answerDatagrams(conn net.PacketConn) {
 		}
 		if err != nil {
 			time.Sleep(retryDelay)
-		} else if reply := g.answer(query[:n]); reply != nil {
+		} else if reply := g.answer(query[:n], clientAt(client)); reply != nil {
 			_, _ = conn.WriteTo(reply, client)
 		}
 	}
@@ -67,7 +67,7 @@ func (g *Gateway) answerStream(conn net.Conn) {
 		if err != nil {
 			return
 		}
-		reply := g.answer(query)
+		reply := g.answer(query, clientAt(conn.RemoteAddr()))
 		if reply == nil {
 			return
 		}
@@ -91,7 +91,7 @@ func readQuery(r io.Reader) ([]byte, error) {
 }
 
 // answer returns the reply to a DNS message, or nil if it deserves none.
-func (g *Gateway) answer(query []byte) []byte {
+func (g *Gateway) answer(query []byte, client Client) []byte {
 	var parser dnsmessage.Parser
 	header, err := parser.Start(query)
 	if err != nil || header.Response {
@@ -115,7 +115,7 @@ func (g *Gateway) answer(query []byte) []byte {
 		q := questions[0]
 		var record dnsmessage.ResourceBody
 		reply.Questions = questions
-		if record, reply.RCode = g.resolve(q); record != nil {
+		if record, reply.RCode = g.resolve(q, client); record != nil {
 			// The TTL is 0, since a relay address can be revoked or recycled.
 			reply.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class}, Body: record}}
 		}
@@ -126,7 +126,7 @@ func (g *Gateway) answer(query []byte) []byte {
 
 // resolve records a denial for A questions only. Clients send AAAA along with
 // them, and allowing a name would not get any other type answered.
-func (g *Gateway) resolve(q dnsmessage.Question) (dnsmessage.ResourceBody, dnsmessage.RCode) {
+func (g *Gateway) resolve(q dnsmessage.Question, client Client) (dnsmessage.ResourceBody, dnsmessage.RCode) {
 	name, err := netrule.NormalizeName(q.Name.String())
 	switch {
 	case q.Class != dnsmessage.ClassINET:
@@ -134,14 +134,22 @@ func (g *Gateway) resolve(q dnsmessage.Question) (dnsmessage.ResourceBody, dnsme
 	case err != nil || isSpecialUse(name):
 		return nil, dnsmessage.RCodeNameError
 	case netrule.IsLocalName(name):
-		return loopbackRecord(q.Type), dnsmessage.RCodeSuccess
+		return recordAmong(q.Type, loopback4, loopback6), dnsmessage.RCodeSuccess
+	case !g.isMapped(name) && len(g.outside.aliases(name)) > 0: // it means this machine, so here the workspace
+		return recordAmong(q.Type, g.outside.aliases(name)...), dnsmessage.RCodeSuccess
 	case q.Type != dnsmessage.TypeA && g.isAllowed(name):
 		return nil, dnsmessage.RCodeSuccess
 	case q.Type != dnsmessage.TypeA:
 		return nil, dnsmessage.RCodeNameError
 	}
 
+	began := time.Now()
 	addr, err := g.relayAddressFor(name)
+	for _, denial := range g.denials.since(began) {
+		if denial.Host == name {
+			g.tell(denial, client)
+		}
+	}
 	switch {
 	case errors.Is(err, errNotAllowed):
 		return nil, dnsmessage.RCodeNameError
@@ -156,13 +164,21 @@ func isSpecialUse(name string) bool {
 	return strings.HasSuffix(name, ".in-addr.arpa") || strings.HasSuffix(name, ".ip6.arpa") || name == "ipv4only.arpa"
 }
 
-func loopbackRecord(typ dnsmessage.Type) dnsmessage.ResourceBody {
-	switch typ {
-	case dnsmessage.TypeA:
-		return &dnsmessage.AResource{A: loopback4.As4()}
-	case dnsmessage.TypeAAAA:
-		return &dnsmessage.AAAAResource{AAAA: loopback6.As16()}
-	default:
-		return nil
+func recordAmong(typ dnsmessage.Type, addrs ...netip.Addr) dnsmessage.ResourceBody {
+	for _, addr := range addrs {
+		switch {
+		case typ == dnsmessage.TypeA && addr.Is4():
+			return &dnsmessage.AResource{A: addr.As4()}
+		case typ == dnsmessage.TypeAAAA && addr.Is6():
+			return &dnsmessage.AAAAResource{AAAA: addr.As16()}
+		}
 	}
+	return nil
+}
+
+func (g *Gateway) isMapped(name string) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	_, is := g.grants.mapped(name)
+	return is
 }

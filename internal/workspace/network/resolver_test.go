@@ -64,7 +64,7 @@ func TestAnswers(t *testing.T) {
 		{"$(a)\x1b.example.com", dnsmessage.TypeA, dnsmessage.RCodeNameError, ""},
 	} {
 		var reply dnsmessage.Message
-		check(t, reply.Unpack(f.answer(question(t, c.name, c.typ))))
+		check(t, reply.Unpack(f.answer(question(t, c.name, c.typ), Client{})))
 		got := ""
 		for _, answer := range reply.Answers {
 			switch record := answer.Body.(type) {
@@ -96,8 +96,8 @@ func TestResolverAnswersOverTCP(t *testing.T) {
 func TestDenialsAreBoundedAndDeduplicated(t *testing.T) {
 	f := newFixture(t, nil)
 	for i := range 2 * maxDenials {
-		f.answer(question(t, fmt.Sprintf("host%d.test", i), dnsmessage.TypeA))
-		f.answer(question(t, "again.test", dnsmessage.TypeA))
+		f.answer(question(t, fmt.Sprintf("host%d.test", i), dnsmessage.TypeA), Client{})
+		f.answer(question(t, "again.test", dnsmessage.TypeA), Client{})
 	}
 	denials := f.Denials(time.Time{})
 	last := denials[len(denials)-1]
@@ -116,13 +116,13 @@ func FuzzAnswer(f *testing.F) {
 	gateway := newFixture(f, nil)
 	gateway.allow("*.example.com")
 	f.Fuzz(func(t *testing.T, query []byte) {
-		packed := gateway.answer(query)
+		packed := gateway.answer(query, Client{})
 		if packed == nil {
 			return
 		}
 		var reply dnsmessage.Message
 		check(t, reply.Unpack(packed))
-		if len(packed) > 512 || gateway.answer(packed) != nil {
+		if len(packed) > 512 || gateway.answer(packed, Client{}) != nil {
 			t.Fatalf("the reply is too long for UDP, or would be answered in turn: %v", reply)
 		}
 		if denials := gateway.Denials(time.Time{}); len(denials) > 0 && !shellSafeName.MatchString(denials[len(denials)-1].Host) {

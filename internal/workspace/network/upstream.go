@@ -33,7 +33,7 @@ func (g *Gateway) relayUpstream(ctx context.Context, c *connection, e endpoint) 
 	up, err := g.outside.connect(ctx, g.route(e))
 	if err != nil {
 		if reason, ok := errors.AsType[refusal](err); ok && ctx.Err() == nil {
-			g.denials.record(e, reason)
+			g.deny(e, reason, clientAt(c.conn.RemoteAddr()))
 		}
 		reset(c.conn)
 		return

@@ -1,0 +1,61 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// OpenStored opens a file or directory of the private home or /tmp, given as sessions see it. It
+// follows a symlink as they would, and only if that leads to one of those places again.
+func (p *Policy) OpenStored(storage Storage, path string) (*os.File, error) {
+	if !filepath.IsAbs(path) {
+		return nil, fmt.Errorf("%q is not an absolute path", path)
+	}
+	at, rest, links := "/", strings.Split(path, "/"), 0
+	for len(rest) > 0 {
+		next := (&builder{Policy: p}).inRealHome(filepath.Join(at, rest[0]))
+		rest = rest[1:]
+		target, err := os.Readlink(p.storedAt(storage, next))
+		if err != nil {
+			at = next
+			continue
+		}
+		if links++; links > maxSymlinks {
+			return nil, fmt.Errorf("%s: %w", p.Display(path), unix.ELOOP)
+		}
+		if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+			at = "/"
+		}
+	}
+
+	name, onHost := p.Display(filepath.Clean(path)), p.storedAt(storage, at)
+	switch {
+	case onHost == "" && links > 0:
+		return nil, fmt.Errorf("%s is a link to %s, which is outside the private home and /tmp", name, p.Display(at))
+	case onHost == "" && (p.sees(at) || p.stored(storage, at+"/") == ""):
+		return nil, fmt.Errorf("%s is not in the private home or /tmp. What sessions see there is the host's own, so use cp", name)
+	}
+	// A session may have swapped in a symlink or a pipe meanwhile.
+	fd, err := unix.Openat2(unix.AT_FDCWD, onHost, &unix.OpenHow{Flags: unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if errors.Is(err, unix.ENOENT) && !within(at, p.host.Home) {
+		return nil, fmt.Errorf("the sessions of this project have no %s. Their /tmp is removed after ten idle minutes, and when the supervisor stops", name)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s, in the sandbox: %w", name, err)
+	}
+	return os.NewFile(uintptr(fd), path), nil
+}
+
+// storedAt returns the host's path of what sessions have of their own at a path, or "".
+func (p *Policy) storedAt(storage Storage, path string) string {
+	_, isMounted := p.hostMountAt(path)
+	onHost := p.stored(storage, path+"/")
+	if isMounted || onHost == "" || onHost == p.stored(Storage{}, path+"/") {
+		return ""
+	}
+	return filepath.Clean(onHost)
+}

@@ -1,0 +1,133 @@
+package project
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/filelock"
+)
+
+// A mount leaves an empty file or directory in the private home. A later session without that
+// mount would take it for the host's, and silently read nothing. So each has a record with its
+// path in points/, on which its sessions hold a shared lock. Whoever can lock it alone removes both.
+
+// A Claim is a session's hold on its mount points.
+type Claim struct {
+	records []*os.File
+	// Changed says that sandboxes which were built earlier may have lost a mount.
+	Changed bool
+	// Lingering are the points that this session lacks, and that one which runs still needs.
+	Lingering []string
+}
+
+// Claim takes hold of some mount points, relative to the home, and removes those of earlier
+// sessions. Tools' own directories, whose names begin with a dot, are left alone. Only one call
+// may run at a time.
+func (s *Storage) Claim(points []string) *Claim {
+	c := &Claim{}
+	if s.kept == "" {
+		return c
+	}
+	points = slices.DeleteFunc(slices.Clone(points), func(point string) bool { return point[0] == '.' })
+	if s.points == nil {
+		s.points = s.recordedPoints()
+	}
+	for _, point := range points {
+		record, isNew := s.lockPoint(point)
+		c.records, c.Changed, s.points[point] = append(c.records, record), c.Changed || isNew, true
+	}
+	for point := range s.points {
+		overlaps := func(own string) bool {
+			return strings.HasPrefix(own+"/", point+"/") || strings.HasPrefix(point, own+"/")
+		}
+		if slices.ContainsFunc(points, overlaps) {
+			continue
+		}
+		if s.removePoint(point) {
+			delete(s.points, point)
+		} else {
+			c.Lingering = append(c.Lingering, point)
+		}
+	}
+	return c
+}
+
+// Release accepts a nil claim.
+func (c *Claim) Release() {
+	for i := 0; c != nil && i < len(c.records); i++ {
+		filelock.Release(c.records[i])
+	}
+}
+
+func (s *Storage) pointRecord(point string) string {
+	sum := sha256.Sum256([]byte(point))
+	return fmt.Sprintf("%s/points/%x", s.kept, sum[:12])
+}
+
+func (s *Storage) recordedPoints() map[string]bool {
+	points := map[string]bool{}
+	entries, _ := os.ReadDir(s.kept + "/points")
+	for _, entry := range entries {
+		if point, _ := os.ReadFile(s.kept + "/points/" + entry.Name()); len(point) > 0 {
+			points[string(point)] = true
+		}
+	}
+	return points
+}
+
+// lockPoint returns nil if there can be no record. The point then merely stays.
+func (s *Storage) lockPoint(point string) (record *os.File, isNew bool) {
+	for name := s.pointRecord(point); ; filelock.Release(record) {
+		var err error
+		if record, err = os.Open(name); errors.Is(err, os.ErrNotExist) {
+			if isNew = true; s.state.Make(path.Dir(name)) == nil && createOnce(name, point) == nil {
+				continue
+			}
+		}
+		if err != nil || unix.Flock(int(record.Fd()), unix.LOCK_SH) != nil || isStillAt(record, name) {
+			return record, isNew
+		}
+	}
+}
+
+// removePoint reports false if a session has it in use.
+func (s *Storage) removePoint(point string) bool {
+	record, err := os.Open(s.pointRecord(point))
+	if err != nil {
+		return true
+	}
+	defer filelock.Release(record)
+	if unix.Flock(int(record.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+		return false
+	}
+	for name := point; name != "." && s.isUnclaimed(name, point) && removeEmpty(s.Home+"/"+name); {
+		name = path.Dir(name)
+	}
+	_ = os.Remove(record.Name())
+	return true
+}
+
+// isUnclaimed is about a directory on the way to a point, which may be a point itself.
+func (s *Storage) isUnclaimed(name, point string) bool {
+	return name == point || unix.Access(s.pointRecord(name), unix.F_OK) != nil
+}
+
+func removeEmpty(file string) bool {
+	parent, err := unix.Openat2(unix.AT_FDCWD, path.Dir(file), &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return false
+	}
+	defer unix.Close(parent)
+	var stat unix.Stat_t
+	if unix.Fstatat(parent, path.Base(file), &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG {
+		return stat.Size == 0 && unix.Unlinkat(parent, path.Base(file), 0) == nil
+	}
+	return unix.Unlinkat(parent, path.Base(file), unix.AT_REMOVEDIR) == nil
+}
