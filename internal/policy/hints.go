@@ -102,7 +102,7 @@ func (p *Policy) whyNoSocket(name string) string {
 }
 
 func (p *Policy) whyDenied(name string) string {
-	path := newProbe().follow(p.fromWorkdir(name)).real
+	path := routeOf(p.fromWorkdir(name)).real
 	if g, isGuarded := p.coverOf(path); isGuarded && hides(g) {
 		return p.whyGuarded(path, g).Text()
 	}
@@ -111,7 +111,7 @@ func (p *Policy) whyDenied(name string) string {
 
 // whyReadOnly leaves the project's own paths, and the directories on the way to it, to obstacles.
 func (p *Policy) whyReadOnly(name string) string {
-	path := newProbe().follow(p.fromWorkdir(name)).real
+	path := routeOf(p.fromWorkdir(name)).real
 	if _, isGuarded := p.coverOf(path); !strings.Contains(name, "/") || isGuarded || p.writable(path) || !p.sees(path) {
 		return ""
 	}

@@ -22,7 +22,7 @@ var manifests = []string{"go.mod", "go.work", "Cargo.toml", "package.json", "pyp
 
 // Why answers for an absolute path. It follows symlinks as the host would.
 func (p *Policy) Why(path string) api.Answer {
-	r := newProbe().follow(path)
+	r := routeOf(path)
 	if unseen := p.unseen(r); len(unseen) > 0 {
 		return p.whyUnseen(filepath.Clean(path), r, unseen)
 	}
@@ -31,6 +31,15 @@ func (p *Policy) Why(path string) api.Answer {
 		answer.Reason = p.Display(path) + " leads to " + p.Display(r.real) + ". " + answer.Reason
 	}
 	return answer
+}
+
+// routeOf stops at a link in /proc, which would lead to the supervisor's own files.
+func routeOf(path string) route {
+	r := newProbe().follow(path)
+	if i := slices.IndexFunc(r.links, isKernelDir); i >= 0 {
+		return route{real: r.links[i], links: r.links[:i]}
+	}
+	return r
 }
 
 // sees reports whether sessions find the host's file at a path, or one that stands for it.
@@ -200,7 +209,7 @@ func (p *Policy) noted(path string) string {
 
 // whyNotRun explains a program that exists on the host, if sessions lack it or its interpreter.
 func (p *Policy) whyNotRun(path string) string {
-	r := newProbe().follow(path)
+	r := routeOf(path)
 	if !r.node.exists() || p.leadsToShown(r.real) {
 		return ""
 	}
@@ -213,7 +222,7 @@ func (p *Policy) whyNotRun(path string) string {
 	start, _ := readStart(r.real)
 	line, _, _ := bytes.Cut(start, []byte("\n"))
 	if words := strings.Fields(strings.TrimPrefix(string(line), "#!")); bytes.HasPrefix(line, []byte("#!")) && len(words) > 0 && filepath.IsAbs(words[0]) {
-		if r := newProbe().follow(words[0]); r.node.exists() && len(p.unseen(r)) > 0 {
+		if r := routeOf(words[0]); r.node.exists() && len(p.unseen(r)) > 0 {
 			return "the interpreter of " + p.Display(filepath.Clean(path)) + " is missing: " + p.whyUnseen(filepath.Clean(words[0]), r, p.unseen(r)).Text()
 		}
 	}

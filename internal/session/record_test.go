@@ -26,7 +26,7 @@ func TestExitRecord(t *testing.T) {
 		{script: "trap '' HUP; sleep 1000 &", result: wire.ResultSuccess, leftovers: 1, notice: "ended 1 leftover process;"},
 		{script: "trap '' HUP; sleep 1000 & sleep 1000 & exit 3", result: wire.ResultExitCode, status: 3, leftovers: 2, notice: "ended 2 leftover processes;"},
 		{script: "getent ahostsv4 api.test", result: wire.ResultExitCode, status: 2, notice: "run: opty allow api.test"},
-		{script: "getent ahostsv4 api.test; true", result: wire.ResultSuccess},
+		{script: "getent ahostsv4 other.test; true", result: wire.ResultSuccess, notice: "run: opty allow other.test"},
 		{script: "touch .envrc", result: wire.ResultSuccess, notice: "WARNING: .envrc was created"},
 	} {
 		t.Run(test.script, func(t *testing.T) {

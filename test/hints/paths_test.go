@@ -80,7 +80,7 @@ func TestAGoReplacementOutsideIsHinted(t *testing.T) {
 func TestWhatWouldFailOutsideTooGetsNoHint(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *h.Env) {
 		e.Write("~/notes", "")
-		script := "cat ~/nothing ../nothing /nothing nothing /tmp/nothing; no-such-program; ls $PWD/x /usr/x /proc/x; echo $HOME /tmp ~/code .. not found >&2; echo ~/notes >&2; exit 1"
+		script := "cat ~/nothing ../nothing /nothing nothing /tmp/nothing; no-such-program; ls $PWD/x /usr/x /proc/x /dev/fd/9 /dev/fd/5; echo $HOME /tmp ~/code .. not found >&2; echo ~/notes >&2; exit 1"
 		h.Equal(t, said(e.Inside(script).Fails()), "")
 	})
 }
