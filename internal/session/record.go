@@ -50,11 +50,9 @@ func (s *Session) record(outcome sandbox.Outcome, failure error) (wire.Exit, err
 		exit.Result = wire.ResultOOMKill
 	}
 	s.catchUpHints()
-	var shown Listener
-	if s.request.Attached { // its client has asked for them meanwhile
-		shown = Person
+	if exit.Notices = append(exit.Notices, s.explain(exit, usage)...); !s.request.Attached {
+		exit.Notices = append(exit.Notices, s.hintTexts(0, true)...)
 	}
-	exit.Notices = slices.Concat(exit.Notices, s.explain(exit, usage), s.hintTexts(shown, exit.Status() != 0))
 	return exit, nil
 }
 

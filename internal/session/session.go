@@ -125,6 +125,7 @@ func (s *Session) Pump(sink func([]byte)) {
 		s.complaints.Scan(output)
 		sink(output)
 	})
+	s.complaints.Flush()
 }
 
 // await returns when the last of the session's processes is gone.
@@ -220,5 +221,8 @@ func (s *Session) Exit() (wire.Exit, error) {
 	<-s.ended
 	exit := s.exit
 	exit.Notices = slices.DeleteFunc(slices.Clone(exit.Notices), s.lease.Ward.IsDismissed)
+	if s.request.Attached { // its last output is read after its end, and its client has had some hints already
+		exit.Notices = append(exit.Notices, s.hintTexts(Person, exit.Status() != 0)...)
+	}
 	return exit, s.err
 }

@@ -33,7 +33,7 @@ func TestWhatGitDestroysComesBack(t *testing.T) {
 }
 
 func TestADeletedProjectComesBack(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	eachRepo(t, func(_ *testing.T, e *h.Env) {
 		e.Outside(unsavedWork).OK()
 		before := snapshot(e)
 		e.Inside("true").OK()
@@ -67,7 +67,7 @@ func TestALinkedWorktreesRepositoryIsSaved(t *testing.T) {
 }
 
 func TestAWorktreeInABareRepository(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	eachRepo(t, func(_ *testing.T, e *h.Env) {
 		e.Outside("git clone -q --bare . ../bare && cd ../bare && git worktree add -q main main && git worktree add -q other && echo one > main/yarn.lock").OK()
 		tree := e.At("../bare/main")
 		tree.Inside("true").OK()
@@ -164,7 +164,7 @@ func TestWithoutGitATableStandsForTheRules(t *testing.T) {
 }
 
 func TestIgnoringAFileDoesNotTakeItOutOfTheHistory(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	eachRepo(t, func(_ *testing.T, e *h.Env) {
 		e.Outside("mkdir -p work/deep; echo x > work/deep/x; head -c 2000000 /dev/urandom > large").OK()
 		e.Inside("echo '*' > .gitignore").OK()
 		e.Inside("echo more | tee -a large work/deep/x").OK()
@@ -179,7 +179,7 @@ func TestIgnoringAFileDoesNotTakeItOutOfTheHistory(t *testing.T) {
 }
 
 func TestUnignoringADirectoryDoesNotMakeItTheCommands(t *testing.T) {
-	eachRepo(t, func(t *testing.T, e *h.Env) {
+	eachRepo(t, func(_ *testing.T, e *h.Env) {
 		e.Outside("echo data/ > .gitignore; mkdir data; echo mine > data/x").OK()
 		before := snapshot(e)
 		e.Inside("rm .gitignore").OK()

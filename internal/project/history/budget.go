@@ -37,7 +37,7 @@ func (c *checkpoint) saveWithinBudget(findings []*finding) error {
 		}
 	}
 	c.Progress.Unsaved.Store(int64(len(unread)))
-	limit := c.meta.Budget
+	limit := c.Budget
 	if c.entry.Kind == api.Outside {
 		limit = c.roomy()
 	}

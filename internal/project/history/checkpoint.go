@@ -20,9 +20,9 @@ var ErrBusy = errors.New("the project is still changing")
 
 // A Request asks for a checkpoint.
 type Request struct {
-	// Policy says what is saved, and Budget in how much space. Without one, that stays as it was.
+	// Policy says what is saved, and Space is the budget. Without one, that stays as it was.
 	Policy *policy.Policy
-	Budget int64
+	Space  int64
 	// Dirty has the paths that may have changed, each with all beneath it, and true if it was
 	// written. Full stands for the whole project, and Held for the held versions.
 	Dirty      map[string]bool
@@ -142,8 +142,8 @@ func (c *checkpoint) takeSettings() (forgotten string) {
 	// Another supervisor may have come to cover directories that this one does not watch.
 	c.Full = c.Full || c.Writer != c.id || c.Undoing != 0
 	c.retrying = time.Now().After(c.retryAt)
-	if budget := cmp.Or(c.Request.Budget, c.meta.Budget, policy.DefaultHistory); budget != c.meta.Budget {
-		c.meta.Budget, c.Irreducible, c.retrying = budget, 0, true
+	if budget := cmp.Or(c.Space, c.Budget, policy.DefaultHistory); budget != c.Budget {
+		c.Budget, c.Irreducible, c.retrying = budget, 0, true
 	}
 	p := c.Policy
 	if p == nil {

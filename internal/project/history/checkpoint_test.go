@@ -25,7 +25,7 @@ func TestACommandThatOvertakesIsNotTakenForTheEarlierState(t *testing.T) {
 
 	f.sh("echo whole | tee changed z/file; rm deleted")
 	f.save(request("command"))
-	h.Contains(t, strings.Join(f.undo(0).Notices, ""), "could not bring back changed, z/file: left out of the history, as not saved in time")
+	h.Contains(t, strings.Join(f.undo().Notices, ""), "could not bring back changed, z/file: left out of the history, as not saved in time")
 	h.Equal(t, f.sh("cat changed deleted"), "whole\nold\n")
 }
 
@@ -41,7 +41,7 @@ func TestAnInterruptedCheckpointIsFinishedByTheNext(t *testing.T) {
 
 	f.run("rm -r *")
 	h.Equal(t, len(f.entries().Entries), 1)
-	f.undo(0)
+	f.undo()
 	h.Equal(t, f.sh("cat file a/file a/b/file"), "x\nx\nx\n")
 }
 
@@ -61,7 +61,7 @@ func TestPathsPastTheLimitAreLeftOut(t *testing.T) {
 	f.run("name=$(printf %0200d 1); for i in $(seq 30); do mkdir $name; cd -P $name; echo x > file; done")
 	h.Contains(t, strings.Join(f.entries().Notices, ""), "4,000 bytes in a path")
 	f.run("rm -r 0*")
-	h.Contains(t, strings.Join(f.undo(0).Notices, ""), "could not bring back")
+	h.Contains(t, strings.Join(f.undo().Notices, ""), "could not bring back")
 	h.Equal(t, f.sh("cat 0*/0*/file"), "x\n")
 }
 
@@ -81,7 +81,7 @@ func TestEntriesExpireAfterAWeek(t *testing.T) {
 	h.Equal(t, len(f.entries().Entries), 0)
 	h.Lacks(t, f.sh("cat "+f.dir+"/packs/*"), "secret")
 	f.run("rm other")
-	f.undo(0)
+	f.undo()
 	h.Equal(t, f.sh("cat other"), "kept\n")
 
 	// Once nobody uses it, the latest checkpoint goes too, whether the project exists or not.

@@ -80,12 +80,11 @@ func (x *index) entriesFrom(id int64) iter.Seq[entry] {
 func (x *index) entriesBefore(id int64) iter.Seq[entry] {
 	return func(yield func(entry) bool) {
 		cursor := x.tx.Bucket([]byte(entriesBucket)).Cursor()
-		key, sealed := cursor.Seek(idKey(id))
-		if key == nil {
-			key, sealed = cursor.Last()
-		} else {
-			key, sealed = cursor.Prev()
+		back := cursor.Prev
+		if key, _ := cursor.Seek(idKey(id)); key == nil {
+			back = cursor.Last
 		}
+		key, sealed := back()
 		for key != nil && yield(readEntry(unseal(key, sealed))) {
 			key, sealed = cursor.Prev()
 		}

@@ -63,10 +63,10 @@ func (f *fixture) run(script string) {
 	f.save(request(script))
 }
 
-func (f *fixture) undo(id int64) api.Undone {
+func (f *fixture) undo() api.Undone {
 	f.t.Helper()
 	f.save(request())
-	outcome, err := f.Undo(context.Background(), api.Undo{Choice: api.Choice{ID: id}}, request())
+	outcome, err := f.Undo(context.Background(), api.Undo{}, request())
 	h.Must(f.t, err)
 	return outcome
 }

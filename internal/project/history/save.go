@@ -109,7 +109,7 @@ func (r *reader) readChunks(f *finding, keep func(sum, []byte) error) error {
 		return nil
 	}
 	scanned := n.stamp
-	if n.mode, n.stamp.inode, n.changed = now.mode, now.inode, now.changed; now.size <= scanned.size+chunkSize {
+	if n.mode, n.inode, n.changed = now.mode, now.inode, now.changed; now.size <= scanned.size+chunkSize {
 		n.stamp = now.stamp // one that has grown more may not fit the budget
 	}
 	if !policy.Settled(n.changed) {

@@ -172,7 +172,7 @@ func (s *scan) visitFile(in parent, base string, f *finding) {
 		if now.content = string(text[:max(n, 0)]); err != nil { // it has just been replaced
 			now.left = late
 		}
-	case now.size > s.meta.Budget, isSame && old.left == overBudget && !s.retrying:
+	case now.size > s.Budget, isSame && old.left == overBudget && !s.retrying:
 		now.left = overBudget
 	default:
 		f.unread = true

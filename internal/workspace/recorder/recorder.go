@@ -206,7 +206,7 @@ func (r *recorder) checkpoint(adjust func(*history.Request)) error {
 
 // request needs mu.
 func (r *recorder) request(runs []*Run) history.Request {
-	return history.Request{Policy: r.policy, Budget: r.budget, Since: r.currentAt, Watch: r.watch, Runs: recordsOf(runs), CanWrite: r.canWrite(runs), Progress: &history.Progress{}}
+	return history.Request{Policy: r.policy, Space: r.budget, Since: r.currentAt, Watch: r.watch, Runs: recordsOf(runs), CanWrite: r.canWrite(runs), Progress: &history.Progress{}}
 }
 
 // checkMarker makes the marker, again if the store has been removed. It needs the turn.
