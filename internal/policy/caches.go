@@ -18,7 +18,6 @@ var caches = []struct {
 	{"pnpm", "XDG_DATA_HOME", ".local/share", "pnpm/store"},
 	{"pnpm-metadata", "XDG_CACHE_HOME", ".cache", "pnpm"},
 	{"yarn", "XDG_CACHE_HOME", ".cache", "yarn"},
-	{"yarn-berry", "", ".yarn", "berry/cache"},
 	{"corepack", "XDG_CACHE_HOME", ".cache", "node/corepack"},
 	{"node-gyp", "XDG_CACHE_HOME", ".cache", "node-gyp"},
 	{"playwright", "XDG_CACHE_HOME", ".cache", "ms-playwright"},
@@ -27,9 +26,25 @@ var caches = []struct {
 	{"cargo-git", "CARGO_HOME", ".cargo", "git/db"},
 	{"pip", "XDG_CACHE_HOME", ".cache", "pip"},
 	{"uv", "XDG_CACHE_HOME", ".cache", "uv"},
-	{"maven", "", ".m2", "repository"},
-	{"gradle", "", ".gradle", "caches/modules-2"},
-	{"gradle-wrapper", "", ".gradle", "wrapper/dists"},
+	{"pdm", "XDG_CACHE_HOME", ".cache", "pdm"},
+	{"pipenv", "XDG_CACHE_HOME", ".cache", "pipenv"},
+	{"pixi", "XDG_CACHE_HOME", ".cache", "pixi"},
+	{"rattler", "XDG_CACHE_HOME", ".cache", "rattler/cache"},
+	{"maven-wrapper", "", ".m2", "wrapper/dists"},
+	{"gradle", "GRADLE_USER_HOME", ".gradle", "caches/modules-2"},
+	{"gradle-wrapper", "GRADLE_USER_HOME", ".gradle", "wrapper/dists"},
+	{"gradle-jdks", "GRADLE_USER_HOME", ".gradle", "jdks"},
+	{"coursier", "XDG_CACHE_HOME", ".cache", "coursier/v1"},
+	{"nuget", "", ".nuget", "packages"},
+	{"composer", "XDG_CACHE_HOME", ".cache", "composer/files"},
+	{"composer-metadata", "XDG_CACHE_HOME", ".cache", "composer/repo"},
+	{"cabal", "", ".cabal", "packages"},
+	{"cabal-store", "", ".cabal", "store"},
+	{"cabal-xdg", "XDG_CACHE_HOME", ".cache", "cabal/packages"},
+	{"cabal-xdg-store", "", ".local/state", "cabal/store"},
+	{"julia", "", ".julia", "packages"},
+	{"julia-artifacts", "", ".julia", "artifacts"},
+	{"julia-registries", "", ".julia", "registries"},
 }
 
 // rootsYarnCache is where yarn 1 keeps its cache for root, who is not root inside.
@@ -41,6 +56,25 @@ func (b *builder) mountCaches() {
 	}
 	for _, cache := range caches {
 		b.shareCache(cache.name, b.hostDir(cache.variable, cache.dir)+"/"+cache.leaf, cache.dir+"/"+cache.leaf)
+	}
+	b.shareYarnCache()
+	b.shareMavenCache()
+	b.sharePoetryCache()
+	b.sharePreCommitCache()
+	b.sharePrekCache()
+}
+
+// shareYarnCache leaves the cache of Yarn 2 and later where it is, since a project's
+// .pnp.cjs has the paths of the archives.
+func (b *builder) shareYarnCache() {
+	dir, moved := b.host.Home+"/.yarn/berry", filepath.IsAbs(b.getenv("XDG_DATA_HOME"))
+	if moved {
+		dir = b.inRealHome(b.getenv("XDG_DATA_HOME") + "/yarn/berry")
+	}
+	b.shareCacheAt("yarn-berry", dir+"/cache", dir+"/cache")
+	b.shareCacheAt("yarn-berry-metadata", dir+"/metadata", dir+"/metadata")
+	if moved && b.reaches(dir+"/cache") {
+		b.setenv("YARN_GLOBAL_FOLDER", dir)
 	}
 }
 
@@ -54,7 +88,11 @@ func (b *builder) hostDir(variable, inHome string) string {
 
 // shareCache shows the host's source at a path relative to the private home.
 func (b *builder) shareCache(name, source, inHome string) {
-	r, path := b.probe.follow(source), b.host.Home+"/"+inHome
+	b.shareCacheAt(name, source, b.host.Home+"/"+inHome)
+}
+
+func (b *builder) shareCacheAt(name, source, path string) {
+	r := b.probe.follow(source)
 	taken := slices.ContainsFunc(b.Caches, func(c Cache) bool { return c.Path == path })
 	if b.isSharable(source) && !b.showsAt(path) && !taken {
 		b.overlay(name, r.real, path)

@@ -15,6 +15,11 @@ func (b *builder) mountHome() error {
 	b.showInHome(b.host.Home+"/.terminfo", "ro", "it describes your terminal")
 	b.mountToolchains()
 	b.mountCaches()
+	b.mountActiveConda()
+	b.mountVirtualEnvironments()
+	deadLinks := b.mountLinkedPrograms()
+	b.findUsablePath()
+	b.noticeLostPrograms(deadLinks)
 	b.shareGoSettings()
 	b.shareNpmSettings()
 	b.sharePipSettings()
@@ -37,7 +42,18 @@ func (b *builder) showInHome(path, topic, reason string) {
 // homeSource reports whether path exists, is safe to show, and is not shown yet.
 func (b *builder) homeSource(path string) (route, bool) {
 	r := b.probe.follow(path)
-	return r, r.node.exists() && !b.showsAt(path) && b.plantedLink(r) == "" && b.tooWide(r.real) == ""
+	if !r.node.exists() || b.showsAt(path) || b.plantedLink(r) != "" || b.tooWide(r.real) != "" || b.hidesAllOf(r.real) {
+		return r, false
+	}
+	return r, r.real == path || !b.touchesCredentials(r.real)
+}
+
+// hidesAllOf reports whether the user hides a real path, or a directory above it.
+func (b *builder) hidesAllOf(path string) bool { return b.hidesAnyOf(path + "/.") }
+
+// reaches is showsAt, with the caches.
+func (b *builder) reaches(path string) bool {
+	return b.showsAt(path) || slices.ContainsFunc(b.Caches, func(c Cache) bool { return within(path, c.Path) })
 }
 
 // putInHome makes a read-only file in the private home.

@@ -4,6 +4,7 @@ import (
 	"encoding/pem"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"opencode-pty-supervisor/sandbox"
 )
@@ -14,14 +15,35 @@ var (
 	readPlaces = []string{
 		"GOROOT", "RUSTUP_HOME", "JAVA_HOME", "VIRTUAL_ENV", "CONDA_PREFIX", "PYENV_ROOT", "NVM_DIR", "NVM_BIN", "FNM_DIR",
 		"VOLTA_HOME", "BUN_INSTALL", "SDKMAN_DIR", "ASDF_DIR", "ASDF_DATA_DIR", "SSL_CERT_DIR",
+		"CONDA_EXE", "CONDA_PYTHON_EXE", "MAMBA_EXE", "MAMBA_ROOT_PREFIX", "PIXI_EXE", "PIXI_PROJECT_ROOT", "PIXI_PROJECT_MANIFEST",
+		"RBENV_ROOT", "NODENV_ROOT", "GOENV_ROOT", "GEM_HOME", "GEM_ROOT", "RUBY_ROOT", "MY_RUBY_HOME", "rvm_path",
+		"DOTNET_ROOT", "ANDROID_HOME", "ANDROID_SDK_ROOT", "OPAM_SWITCH_PREFIX", "OCAML_TOPLEVEL_PATH",
 	}
+	// searchPaths are lists of places to read.
+	searchPaths      = []string{"GEM_PATH", "CAML_LD_LIBRARY_PATH", "PERL5LIB"}
 	writtenPlaces    = []string{"GOPATH", "GOMODCACHE", "GOCACHE", "GOBIN", "CARGO_HOME", "CARGO_TARGET_DIR", "npm_config_cache"}
 	certificateFiles = []string{
 		"SSL_CERT_FILE", "NIX_SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO",
 	}
 )
 
+// movingVariables say where the host has a toolchain or a cache.
+var movingVariables = []string{"PNPM_HOME", "PRE_COMMIT_HOME", "PREK_HOME", "POETRY_CACHE_DIR", "GRADLE_USER_HOME"}
+
+func init() {
+	selectsToolchains = slices.Concat(selectsToolchains, searchPaths, movingVariables, activationVariables)
+	toolchainVariables = append(toolchainVariables, "RBENV_VERSION", "NODENV_VERSION", "GOENV_VERSION", "JENV_VERSION", "JULIAUP_CHANNEL", "OPAMSWITCH",
+		"POETRY_VIRTUALENVS_CREATE", "POETRY_VIRTUALENVS_IN_PROJECT")
+}
+
 func (b *builder) sharePlaces() {
+	for _, name := range searchPaths {
+		// An empty entry stands for the tool's default.
+		dirs := slices.DeleteFunc(filepath.SplitList(b.getenv(name)), func(dir string) bool { return filepath.IsAbs(dir) && !b.showsAnyOf(b.inRealHome(dir)) })
+		if list := strings.Join(dirs, ":"); list != "" {
+			b.setenv(name, list)
+		}
+	}
 	for _, name := range readPlaces {
 		if dir := b.getenv(name); filepath.IsAbs(dir) && b.showsAnyOf(b.inRealHome(dir)) {
 			b.setenv(name, dir)
@@ -40,7 +62,7 @@ func (b *builder) sharePlaces() {
 }
 
 func (b *builder) showsAnyOf(dir string) bool {
-	return b.showsAt(dir) || slices.ContainsFunc(b.mounts, func(m sandbox.Mount) bool { return within(m.Path, dir) })
+	return b.reaches(dir) || slices.ContainsFunc(b.mounts, func(m sandbox.Mount) bool { return within(m.Path, dir) })
 }
 
 // shareCertificates returns where sessions find the certificates of a PEM file,

@@ -6,6 +6,7 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -42,6 +43,8 @@ type Policy struct {
 	Registries []string
 	// Warnings are for whoever starts a session.
 	Warnings []string
+	// Once are sentences that the project's user needs to read only one time.
+	Once []string
 
 	// Protected is sorted by path.
 	Protected []Protected
@@ -68,6 +71,10 @@ type Policy struct {
 	unprotected []string
 	hidden      []sourced
 	env         environment
+	// toolchains are the rows of the table that are selected.
+	toolchains []*toolchain
+	// realStores are where the credential stores lead, once that has been asked.
+	realStores []string
 
 	// workTrees has the git directory of each work tree, and linked that of each worktree
 	// which sessions may remove, also under its own path.
@@ -90,6 +97,9 @@ type Cache struct {
 	Name string
 	// Source is its real path, and Path where sessions find it.
 	Source, Path string
+	// Part, if set, is the one path within Source that sessions find at Path. The parts
+	// of a cache have the same Name.
+	Part string
 }
 
 // Storage is the host directories that a workspace gives its sessions.
@@ -109,15 +119,16 @@ func (p *Policy) Plan(storage Storage) sandbox.Plan {
 		{Kind: sandbox.MountWritable, Path: "/var/tmp", Source: storage.VarTmp},
 		{Kind: sandbox.MountWritable, Path: p.host.Home, Source: storage.Home},
 	})
-	for _, cache := range p.Caches {
-		if overlay := storage.Caches[cache.Name]; overlay != "" {
-			mounts = append(mounts, sandbox.Mount{Kind: sandbox.MountWritable, Path: cache.Path, Source: overlay})
-		}
-	}
 	for _, dir := range p.sealedDirs {
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.MountSealed, Path: dir})
 	}
-	mounts = slices.Concat(mounts, p.mounts, storage.Mounts)
+	mounts = append(mounts, p.mounts...)
+	for _, cache := range p.Caches {
+		if overlay := storage.Caches[cache.Name]; overlay != "" {
+			mounts = append(mounts, sandbox.Mount{Kind: sandbox.MountWritable, Path: cache.Path, Source: filepath.Join(overlay, cache.Part)})
+		}
+	}
+	mounts = append(mounts, storage.Mounts...)
 	if storage.Guards == nil {
 		storage.Guards = p.guards
 	}
@@ -202,4 +213,10 @@ func (p *Policy) note(topic, value, reason string) {
 
 func (p *Policy) warn(format string, args ...any) {
 	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (p *Policy) sayOnce(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(p.Once, text) {
+		p.Once = append(p.Once, text)
+	}
 }

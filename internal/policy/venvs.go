@@ -1,0 +1,49 @@
+package policy
+
+import (
+	"path/filepath"
+	"strings"
+)
+
+// venvNames are where a project keeps its virtual environment.
+var venvNames = []string{".venv", "venv"}
+
+// venvParts leave out whatever else shares the directory, as after `python -m venv .`.
+var venvParts = []string{"pyvenv.cfg", "bin", "lib", "lib64", "include", "share"}
+
+// mountVirtualEnvironments shows the active one, and the interpreters of the project's.
+func (b *builder) mountVirtualEnvironments() {
+	if active := b.inRealHome(b.getenv("VIRTUAL_ENV")); filepath.IsAbs(active) {
+		if !b.reaches(active) && b.isUsersEnvironment(active, "pyvenv.cfg") {
+			for _, part := range venvParts {
+				b.showInHome(active+"/"+part, "toolchain", "it is the active virtual environment")
+			}
+		}
+		b.selectInterpreter(b.probe, active)
+	}
+	for dir := b.request.Dir; within(dir, b.Project); dir = parentOf(dir) {
+		for _, name := range venvNames {
+			b.selectInterpreter(b.probe, dir+"/"+name)
+		}
+	}
+}
+
+// selectInterpreter shows the toolchain that a virtual environment was made from. Sessions
+// can write these files, so they only ever choose among the table's rows for Python.
+func (b *builder) selectInterpreter(files *probe, venv string) {
+	config, err := files.read(venv + "/pyvenv.cfg")
+	if err != nil {
+		return
+	}
+	// Remaking the environment rewrites pyvenv.cfg, so the link need not be checked at each launch.
+	python := newProbe().follow(venv + "/bin/python")
+	named := append([]string{python.real}, python.links...)
+	for line := range strings.Lines(string(config)) {
+		if key, value, _ := strings.Cut(line, "="); strings.TrimSpace(key) == "home" {
+			named = append(named, strings.TrimSpace(value))
+		}
+	}
+	for _, path := range named {
+		b.selectToolchains(path, "has the interpreter of "+b.Display(venv), func(t *toolchain) bool { return t.python })
+	}
+}
