@@ -72,7 +72,8 @@ func (b *builder) mountActiveConda() {
 }
 
 func (b *builder) showNamedCondaPrefix(prefix, reason string) {
-	if b.showsAt(prefix) || !b.isUsersEnvironment(prefix, "conda-meta/history") || b.probe.follow(prefix+"/.git").node.exists() {
+	isSystems := b.showsAt(prefix) && !within(prefix, b.host.Home)
+	if isSystems || !b.isUsersEnvironment(prefix, "conda-meta/history") || b.probe.follow(prefix+"/.git").node.exists() {
 		return
 	}
 	b.showCondaPrefix(prefix, reason)

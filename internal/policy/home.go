@@ -19,7 +19,7 @@ func (b *builder) mountHome() error {
 	b.mountVirtualEnvironments()
 	deadLinks := b.mountLinkedPrograms()
 	b.findUsablePath()
-	b.noticeLostPrograms(deadLinks)
+	b.noticeLostPrograms(append(deadLinks, b.deadInterpreters()...))
 	b.shareGoSettings()
 	b.shareNpmSettings()
 	b.sharePipSettings()
@@ -42,10 +42,8 @@ func (b *builder) showInHome(path, topic, reason string) {
 // homeSource reports whether path exists, is safe to show, and is not shown yet.
 func (b *builder) homeSource(path string) (route, bool) {
 	r := b.probe.follow(path)
-	if !r.node.exists() || b.showsAt(path) || b.plantedLink(r) != "" || b.tooWide(r.real) != "" || b.hidesAllOf(r.real) {
-		return r, false
-	}
-	return r, r.real == path || !b.touchesCredentials(r.real)
+	return r, r.node.exists() && !b.showsAt(path) && b.plantedLink(r) == "" && b.tooWide(r.real) == "" &&
+		!b.hidesAllOf(r.real) && !b.touchesCredentials(r.real)
 }
 
 // hidesAllOf reports whether the user hides a real path, or a directory above it.

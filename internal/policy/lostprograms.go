@@ -73,7 +73,7 @@ func (b *builder) howToShow(path string, r route) string {
 	case !mayOffer(r.real):
 		return "It is kept out on purpose, since credentials are there too; move the programs to ~/.local/bin"
 	case link != "":
-		return fmt.Sprintf("A session could have changed the symlink %s; check where it leads, and name that with --ro", b.Display(link))
+		return fmt.Sprintf("A session could have changed the symlink %s, so check where it leads before you add --ro for that", b.Display(link))
 	}
 	if prefix := b.probe.follow(parentOf(path)).real; filepath.Base(path) == "bin" && b.probe.lstat(prefix+"/lib").exists() && mayOffer(prefix) {
 		path = parentOf(path)

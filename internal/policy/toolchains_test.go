@@ -55,7 +55,7 @@ func (s scratchHome) wantShown(p *Policy, names ...string) {
 
 func (p *Policy) builder() *builder { return &builder{Policy: p} }
 
-func TestEveryRowKeepsItsPathsAndSecretsApartFromCredentials(t *testing.T) {
+func TestTheTableShowsNoCredentialStore(t *testing.T) {
 	for _, row := range toolchains {
 		for _, path := range row.paths {
 			for _, store := range credentialStores {
@@ -170,6 +170,17 @@ func TestAVirtualEnvironmentSelectsOnlyPythonsOfTheTable(t *testing.T) {
 	s.write("~/app/.venv/pyvenv.cfg", s.path("home = ~/.pyenv/versions/3.13/bin\n"))
 	p, _ = s.with("PATH=/usr/bin")
 	s.wantShown(p, "~/.pyenv/versions/3.13/bin/python", "~/.local/share/uv/python/cpython/bin/python")
+}
+
+func TestAnActiveEnvironmentWithoutItsInterpreterIsSaid(t *testing.T) {
+	for interpreter, said := range map[string]int{"~/own/bin/python3": 1, "~/.pyenv/versions/3/bin/python3": 0} {
+		s := newScratchHome(t, "", "~/app/.venv/pyvenv.cfg")
+		s.programs(interpreter, "~/.cargo/bin/python3")
+		s.link("~/app/.venv/bin/python", interpreter)
+		s.link("~/app/.venv/bin/python3", "python")
+		p, _ := s.with("PATH=~/app/.venv/bin:~/.cargo/bin", "VIRTUAL_ENV=~/app/.venv")
+		h.Equal(t, strings.Count(strings.Join(p.Once, ""), "sessions run ~/.cargo/bin/python3 instead"), said)
+	}
 }
 
 func TestPnpmHome(t *testing.T) {

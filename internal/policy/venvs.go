@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 )
@@ -46,4 +47,26 @@ func (b *builder) selectInterpreter(files *probe, venv string) {
 	for _, path := range named {
 		b.selectToolchains(path, "has the interpreter of "+b.Display(venv), func(t *toolchain) bool { return t.python })
 	}
+}
+
+// deadInterpreters returns the active environment's python3 if it leads out of the sandbox.
+// A shell passes over such a link, and runs the next one on PATH.
+func (b *builder) deadInterpreters() []string {
+	link := b.inRealHome(b.getenv("VIRTUAL_ENV") + "/bin/python3")
+	if b.getenv("VIRTUAL_ENV") == "" || !b.reaches(link) {
+		return nil
+	}
+	for path, hops := link, 0; hops < maxSymlinks; hops++ {
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if !filepath.IsAbs(target) {
+			target = parentOf(path) + "/" + target
+		}
+		if path = b.inRealHome(target); !b.reaches(path) {
+			return []string{link}
+		}
+	}
+	return nil
 }

@@ -15,7 +15,7 @@ func tools(t *testing.T) string {
 	t.Helper()
 	prefix := os.Getenv("OPTY_TEST_TOOLS")
 	if prefix == "" {
-		harness.Skip(t, "set OPTY_TEST_TOOLS to a directory that every user can read, made as install_tools in .ci/run does")
+		harness.Skip(t, "set OPTY_TEST_TOOLS to a directory that every user can read, with what install_conda_tools and install_npm_tools in .ci/run put there")
 	}
 	return prefix
 }
