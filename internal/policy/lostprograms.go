@@ -68,7 +68,7 @@ func (b *builder) noticeLostPrograms(deadLinks []string) {
 
 // howToShow names the whole prefix of a bin directory that has libraries beside it.
 func (b *builder) howToShow(path string, r route) string {
-	mayOffer := func(path string) bool { return b.tooWide(path) == "" && !b.touchesCredentials(path) }
+	mayOffer := func(path string) bool { return b.tooWide(path) == "" && !b.keptOut(path) }
 	switch link := b.plantedLink(r); {
 	case !mayOffer(r.real):
 		return "It is kept out on purpose, since credentials are there too; move the programs to ~/.local/bin"
