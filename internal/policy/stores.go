@@ -29,14 +29,14 @@ var credentialDirs = []string{"/run/user", "/run/secrets", "/run/credentials", "
 // keptOut reports whether path is, is in, or holds a store of credentials.
 func (p *Policy) keptOut(path string) bool {
 	probe := newProbe()
-	real := probe.follow(path).real
+	target := probe.follow(path).real
 	overlaps := func(store string) bool {
 		return slices.ContainsFunc([]string{store, probe.follow(store).real}, func(store string) bool {
-			return within(path, store) || within(real, store) || within(store, real) && exists(store)
+			return within(path, store) || within(target, store) || within(store, target) && exists(store)
 		})
 	}
 	isNamed := func(pattern string) bool {
-		is, _ := filepath.Match(pattern, filepath.Base(real))
+		is, _ := filepath.Match(pattern, filepath.Base(target))
 		return is
 	}
 	return overlaps(p.host.StateDir) || slices.ContainsFunc(credentialDirs, overlaps) || slices.ContainsFunc(credentialFiles, isNamed) ||
