@@ -13,6 +13,7 @@ var credentialStores = strings.Fields(`
 	.netrc .authinfo .git-credentials .config/git/credentials .config/gh .config/hub .config/glab-cli
 	.npmrc .yarnrc .yarnrc.yml .bunfig.toml .pypirc .config/pip .config/pypoetry .cargo/credentials .cargo/credentials.toml .gem/credentials
 	.bundle/config .m2/settings.xml .m2/settings-security.xml .gradle/gradle.properties .nuget/NuGet .config/composer/auth.json .composer/auth.json
+	.rattler .mamba/auth .dotnet/corefx .local/share/gem/credentials .local/share/uv/credentials .local/share/python_keyring
 	.pgpass .my.cnf .cache/huggingface/token .bash_history .zsh_history .local/share/fish
 	.claude .claude.json .codex .gemini .local/share/opencode .config/github-copilot
 	.mozilla .thunderbird .config/google-chrome .config/chromium .config/BraveSoftware`)
