@@ -189,8 +189,9 @@ func (s *Session) catchUpHints() {
 }
 
 // standingHints returns those that hold for every session like this one, and that the tenant's have not been given.
-func standingHints(lease *workspace.Lease) (hints []string) {
+func standingHints(p *policy.Policy, lease *workspace.Lease) []string {
 	const forever = 1<<63 - 1
+	hints := slices.Clone(p.Once)
 	for _, name := range slices.Sorted(slices.Values(lease.Lingering())) {
 		hints = append(hints, "~/"+name+" is empty here, and not the host's: only another session, which is running, has been given that")
 	}

@@ -158,7 +158,7 @@ func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err 
 	if s.request.Quiet {
 		return lease.Notices, nil
 	}
-	return m.options.Limiter.sayOnce(append(lease.Notices, standingHints(lease)...), s.protections), nil
+	return m.options.Limiter.sayOnce(append(lease.Notices, standingHints(s.Policy, lease)...), s.protections), nil
 }
 
 func (s *Session) execute(command sandbox.Command) error {

@@ -21,7 +21,7 @@ func (m *Manager) Preview(dir Workdir, launch api.Launch) (api.Policy, error) {
 	if err != nil {
 		return api.Policy{}, err
 	}
-	described := api.Policy{Entries: p.Describe(env), Notices: printable.Texts(p.Warnings), Registries: p.Registries, OpenCodeShell: p.OpenCodeShell}
+	described := api.Policy{Entries: p.Describe(env), Notices: printable.Texts(slices.Concat(p.Warnings, p.Once)), Registries: p.Registries, OpenCodeShell: p.OpenCodeShell}
 	protections, limitErr := m.options.Limiter.protections(p)
 	for i, entry := range described.Entries {
 		if slices.Contains(protections.Unenforced, entry.Topic) {

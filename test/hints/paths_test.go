@@ -65,6 +65,17 @@ func TestAPathThatWasShownOnceDoesNotStayAsAnEmptyOne(t *testing.T) {
 	})
 }
 
+func TestAPathEntryThatChangesWhatRunsIsSaidOnce(t *testing.T) {
+	eachUser(t, func(t *testing.T, e *h.Env) {
+		e.Write("~/tools/sort", "#!/bin/sh\n")
+		e.Vars = append(e.Vars, "PATH="+e.Home+"/tools:"+h.Bin+":/usr/bin:/bin")
+		h.Contains(t, e.Inside("true").OK().Stderr, "sort", "--ro")
+		h.Equal(t, e.Inside("true").OK().Stderr, "")
+		h.Contains(t, e.Opty("policy").OK().Stderr, "sort")
+		h.Equal(t, e.Inside("true", "--ro", "~/tools").OK().Stderr, "")
+	})
+}
+
 func TestAGoReplacementOutsideIsHinted(t *testing.T) {
 	program := h.Need(t, "go", "golang")
 	eachUser(t, func(t *testing.T, e *h.Env) {
