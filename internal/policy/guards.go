@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -61,7 +63,7 @@ func (b *builder) checkGuardCount() error {
 func (p *Policy) IsUnprotected(path string) bool {
 	return slices.ContainsFunc(p.unprotected, func(pattern string) bool {
 		for dir, pattern := filepath.Clean(path), p.inProject(pattern); dir != "/"; dir = parentOf(dir) {
-			if ok, _ := filepath.Match(pattern, dir); ok {
+			if doublestar.MatchUnvalidated(pattern, dir) {
 				return true
 			}
 		}

@@ -10,6 +10,22 @@ import (
 	"opencode-pty-supervisor/sandbox"
 )
 
+// matchHidden finds what the user's patterns match, before any step asks what is hidden.
+func (b *builder) matchHidden() error {
+	for _, pattern := range b.hidden {
+		paths := b.matches(pattern.value)
+		if b.probe.search.exceeded {
+			return fmt.Errorf("hide %q (%s) makes ** search more than %d directories or %d names; "+
+				`begin it with the directories to search, as in "{apps,packages}/**/.env", or use * for each level`,
+				pattern.value, pattern.source, maxSearchedDirs, maxSearchedNames)
+		}
+		if len(paths) > maxGuards {
+			return fmt.Errorf("hide %q (%s) matches %d paths, and the limit is %d; hide their directories instead", pattern.value, pattern.source, len(paths), maxGuards)
+		}
+	}
+	return nil
+}
+
 // hide covers the files that the user chose, and other projects' private homes.
 func (b *builder) hide() error {
 	b.hidePath(b.host.StateDir, "it holds the private homes of all projects")
@@ -18,11 +34,7 @@ func (b *builder) hide() error {
 	}
 	hidden := map[string]bool{}
 	for _, pattern := range b.hidden {
-		paths := b.matches(pattern.value)
-		if len(paths) > maxGuards {
-			return fmt.Errorf("hide %q (%s) matches %d paths, and the limit is %d; hide their directories instead", pattern.value, pattern.source, len(paths), maxGuards)
-		}
-		for _, path := range paths {
+		for _, path := range b.matches(pattern.value) {
 			r := b.probe.follow(path)
 			if b.plantedLink(r) != "" && (within(b.Project, r.real) || b.system.shows(r.real) && !b.writable(r.real)) {
 				continue // or a session's symlink could take the system from all later ones
@@ -74,8 +86,7 @@ func (b *builder) matches(pattern string) []string {
 // hidesAnyOf reports whether the user hides a path, or something in it.
 func (b *builder) hidesAnyOf(path string) bool {
 	return slices.ContainsFunc(b.hidden, func(pattern sourced) bool {
-		paths := b.matches(pattern.value)
-		return len(paths) > maxGuards || slices.ContainsFunc(paths, func(match string) bool {
+		return slices.ContainsFunc(b.matches(pattern.value), func(match string) bool {
 			r := b.probe.follow(match)
 			return r.node.exists() && (within(path, r.real) || within(r.real, path))
 		})

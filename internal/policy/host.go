@@ -35,13 +35,14 @@ type Host struct {
 	root     bool
 	homeLink string // the home's customary name, if a symlink is in that
 	lang     string
+	shell    string
 	ram      int64
 }
 
 // CurrentHost describes this process's user, from its environment.
 func CurrentHost() (Host, error) {
 	h := Host{UID: cmp.Or(os.Geteuid(), mappedID), GID: cmp.Or(os.Getegid(), mappedID), root: os.Geteuid() == 0}
-	h.lang = cmp.Or(os.Getenv("LANG"), "C.UTF-8")
+	h.lang, h.shell = cmp.Or(os.Getenv("LANG"), "C.UTF-8"), os.Getenv("SHELL")
 	home := os.Getenv("HOME")
 	h.User = cmp.Or(os.Getenv("USER"), "user")
 	if account, err := user.LookupId(strconv.Itoa(os.Geteuid())); err == nil {

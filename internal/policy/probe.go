@@ -2,7 +2,6 @@ package policy
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -18,7 +17,6 @@ import (
 )
 
 const (
-	maxFileSize = 4 << 20
 	// Two changes within one tick of the kernel's clock can share a time stamp,
 	// and some file systems keep only whole or even seconds.
 	clockTick  = 12 * time.Millisecond
@@ -77,6 +75,8 @@ type probe struct {
 	unsettled bool
 	// sealed are the directories that could not be looked into.
 	sealed []string
+	// cut are the files that were too large to be read whole.
+	cut []string
 	// absent groups missing names by directory: while that is unchanged, one
 	// lstat covers them all.
 	absent map[string]*absences
@@ -84,6 +84,7 @@ type probe struct {
 	// routes and globs only spare work. Globs may be nil.
 	routes map[string]route
 	globs  *globCache
+	search search
 }
 
 // absences are the missing paths in one directory, and the table whose other names it lacks.
@@ -214,28 +215,6 @@ func (p *probe) dependsOn(path string) bool {
 }
 
 func exists(path string) bool { return lstat(path).exists() }
-
-// read follows symlinks. Sessions write some of these files, so it opens only
-// regular ones, and bounds their size.
-func (p *probe) read(path string) ([]byte, error) {
-	resolved := p.follow(path).real
-	if n := p.dependOnContent(resolved); !n.exists() {
-		return nil, fs.ErrNotExist
-	} else if !n.isFile() {
-		return nil, errors.New("not a regular file")
-	}
-	return readFile(resolved, maxFileSize)
-}
-
-func readFile(path string, limit int64) ([]byte, error) {
-	file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK|unix.O_NOFOLLOW, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	_ = file.SetReadDeadline(time.Now()) // affects only a pipe that was swapped in
-	return io.ReadAll(io.LimitReader(file, limit))
-}
 
 // list returns the entries of a directory, sorted; none if it is not one.
 func (p *probe) list(dir string) []fs.DirEntry {

@@ -119,7 +119,7 @@ func (b *builder) readUnchecked(pattern string) iter.Seq2[string, []byte] {
 func (b *builder) unchecked() *builder {
 	view := *b.Policy
 	view.probe = newProbe()
-	return &builder{Policy: &view, matched: map[string][]string{}}
+	return &builder{Policy: &view, matched: b.matched}
 }
 
 // quotedAfter returns the first n quoted strings that follow the marker.

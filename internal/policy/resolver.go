@@ -1,9 +1,7 @@
 package policy
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -204,6 +202,7 @@ func (r *Resolver) resolve(system *system, request Request) (*Policy, error) {
 		b.readSettings,
 		b.mountProject,
 		b.mountTrees,
+		b.matchHidden,
 		b.mountHome,
 		b.protect,
 		b.hide,
@@ -211,19 +210,27 @@ func (r *Resolver) resolve(system *system, request Request) (*Policy, error) {
 		b.checkGuardCount,
 		b.sealAncestors,
 		b.pinAncestors,
+		b.warnOfCutFiles,
 	} {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
-	b.probe.routes = nil // a finished policy follows no more paths
+	b.probe.routes, b.probe.search = nil, search{} // a finished policy follows no more paths
 	return b.Policy, nil
 }
 
 func (b *builder) readConfig() (*config.File, error) {
-	data, err := b.probe.read(b.host.ConfigFile)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("read %s: %w", b.host.ConfigFile, err)
+	data, err := b.probe.readOptional(b.host.ConfigFile)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w. No command starts without its settings, so repair or remove it", b.host.ConfigFile, err)
 	}
 	return config.Parse(b.host.ConfigFile, data, b.host.Home)
+}
+
+func (b *builder) warnOfCutFiles() error {
+	for _, path := range b.probe.cut {
+		b.warn("%s is larger than 4 MiB, and opty read only that much. What the rest sets or names is neither applied nor protected inside; make it smaller", b.Display(path))
+	}
+	return nil
 }

@@ -160,7 +160,7 @@ func (s *system) hidden(path string) bool {
 // since the host's daemons are out of reach.
 func (s *system) replaceNames() {
 	h := s.host
-	s.replace("/etc/passwd", s.withEntry("/etc/passwd", h.UID, fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", h.User, h.UID, h.GID, h.Home)))
+	s.replace("/etc/passwd", s.withEntry("/etc/passwd", h.UID, fmt.Sprintf("%s:x:%d:%d::%s:%s\n", h.User, h.UID, h.GID, h.Home, s.loginShell())))
 	s.replace("/etc/group", s.withEntry("/etc/group", h.GID, fmt.Sprintf("%s:x:%d:\n", h.User, h.GID)))
 	s.replace("/etc/hosts", "127.0.0.1 localhost "+sandbox.Hostname+"\n::1 localhost ip6-localhost\n")
 	// A server on "localhost" takes the first address, and every client tries 127.0.0.1.
@@ -171,6 +171,26 @@ func (s *system) replaceNames() {
 		// Root's files seem to be nobody's inside, and ssh refuses to include those.
 		s.hideIfReadable("/etc/ssh/ssh_config.d")
 	}
+}
+
+// loginShell returns the shell of the user's account, or for an account from a directory
+// service the supervisor's SHELL, provided that every session can run it.
+func (s *system) loginShell() string {
+	shell := s.host.shell
+	accounts, _ := s.probe.read("/etc/passwd")
+	for line := range strings.Lines(string(accounts)) {
+		if fields := strings.Split(strings.TrimSpace(line), ":"); len(fields) == 7 && fields[2] == strconv.Itoa(os.Geteuid()) {
+			shell = fields[6]
+			break
+		}
+	}
+	if !filepath.IsAbs(shell) || strings.ContainsAny(shell, ":\n") || slices.Contains([]string{"nologin", "false"}, filepath.Base(shell)) {
+		return "/bin/sh"
+	}
+	if r := s.probe.follow(shell); !r.node.isFile() || !s.shows(r.real) || !s.shows(shell) && !s.linksAt(shell) {
+		return "/bin/sh"
+	}
+	return shell
 }
 
 func (s *system) replace(path, content string) {

@@ -35,7 +35,7 @@ type Layer struct {
 	Proxy     *netrule.Proxy
 
 	RO, RW          []string // absolute and clean
-	Hide, Unprotect []string // clean filepath.Match patterns, absolute or relative to the project
+	Hide, Unprotect []string // clean doublestar patterns with only literal braces, absolute or relative to the project
 	Env             []string // NAME or NAME=VALUE
 
 	Allow              []netrule.Rule

@@ -101,6 +101,8 @@ var mistakes = map[string]string{
 	"ro = [\n'/a', # b\n'data',\n]":       `3: ro: "data" is relative`,
 	"ro = [[]]":                           "1: ro: expected a path in quotes, not a list",
 	`hide = ["a/../b"]`:                   `1: hide: "a/../b" contains ".."`,
+	`hide = ["{a,..}/b"]`:                 `1: hide: "../b" contains ".."`,
+	`hide = ["{1..999}"]`:                 `1: hide: "{1..999}" has more than 256 alternatives`,
 	`hide = ["a/[b"]`:                     `1: hide: "a/[b" is a malformed pattern`,
 	`hide = ["$HOME/x"]`:                  `1: hide: "$HOME" is not expanded`,
 	`env = ["A B=secret"]`:                `1: env: "A B" is not the name of a variable`,

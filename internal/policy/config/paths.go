@@ -4,14 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
 // A homeDir is what ~ stands for.
 type homeDir string
-
-var escapeGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 
 func (home homeDir) absolute(s string) (string, error) {
 	path, err := home.expand(s)
@@ -19,18 +16,6 @@ func (home homeDir) absolute(s string) (string, error) {
 		return "", fmt.Errorf("%q is relative; expected a path that starts with / or ~/", s)
 	}
 	return path, err
-}
-
-func (home homeDir) pattern(s string) (string, error) {
-	for part := range strings.SplitSeq(s, "/") {
-		if _, err := filepath.Match(part, ""); err != nil {
-			return "", fmt.Errorf(`%q is a malformed pattern; close its [ or write \[`, s)
-		}
-	}
-	if slices.Contains(strings.Split(s, "/"), "..") {
-		return "", fmt.Errorf(`%q contains ".."; expected a path inside the project, or one that starts with / or ~/`, s)
-	}
-	return homeDir(escapeGlob.Replace(string(home))).expand(s)
 }
 
 func (home homeDir) expand(s string) (string, error) {
