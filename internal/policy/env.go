@@ -10,24 +10,30 @@ import (
 	"opencode-pty-supervisor/internal/policy/gitconfig"
 )
 
-// personalVariables are passed from a person's shell. A * ends a prefix.
+// personalVariables are passed from a person's shell. An agent's own NODE_ENV or EDITOR
+// says nothing about its commands, so a fixed environment has none. A * ends a prefix.
 var personalVariables = []string{
 	"SHELL", "LANG", "LANGUAGE", "LC_*", "TZ", "LOCALE_ARCHIVE",
 	"TERM", "COLORTERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "NO_COLOR", "FORCE_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "LS_COLORS",
+	"PAGER", "MANPAGER", "GIT_PAGER", "LESS", "LESSCHARSET", "MANWIDTH", "EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR",
+	"CI", "DEBUG", "NODE_ENV", "NODE_DEBUG", "NODE_NO_WARNINGS", "RAILS_ENV", "RACK_ENV", "MIX_ENV", "APP_ENV",
+	"RUST_LOG", "RUST_LOG_STYLE", "RUST_LIB_BACKTRACE", "RUST_MIN_STACK", "RUST_TEST_THREADS", "GODEBUG", "GOTRACEBACK", "GOMAXPROCS",
+	"PYTHONWARNINGS", "PYTHONHASHSEED", "PYTHONUTF8", "PYTHONIOENCODING", "PYTHONDEVMODE", "PYTHONFAULTHANDLER", "SOURCE_DATE_EPOCH",
 }
 
 // toolchainVariables are passed to every session whose caller sends them. None
 // is a place for credentials.
 var toolchainVariables = slices.Concat(goVariables, gitVariables, []string{
 	"CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "PKG_CONFIG_PATH",
-	"RUSTUP_TOOLCHAIN", "RUSTUP_AUTO_INSTALL", "RUSTFLAGS", "RUST_BACKTRACE", "CARGO_NET_OFFLINE",
-	"PYENV_VERSION", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "PIP_DISABLE_PIP_VERSION_CHECK", "NIX_PROFILES",
+	"RUSTUP_TOOLCHAIN", "RUSTUP_AUTO_INSTALL", "RUSTFLAGS", "RUST_BACKTRACE",
+	"PYENV_VERSION", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "PYTHONSAFEPATH", "PYTHONNOUSERSITE", "NIX_PROFILES",
+	"DO_NOT_TRACK",
 })
 
-// selectsToolchains are the only ones that a policy depends on.
-var selectsToolchains = slices.Concat(readPlaces, writtenPlaces, certificateFiles, registryVariables, gitConfigVariables, []string{
+// selectsToolchains and the package managers' variables are the only ones that a policy depends on.
+var selectsToolchains = slices.Concat(readPlaces, writtenPlaces, certificateFiles, gitConfigVariables, []string{
 	"PATH", "GOENV", "GOPROXY", "GOSUMDB", "XDG_CACHE_HOME", "XDG_DATA_HOME",
-	"NPM_CONFIG_USERCONFIG", "npm_config_userconfig", "PIP_CONFIG_FILE", "OPENCODE_CONFIG_DIR",
+	"CONDARC", "OPENCODE_CONFIG_DIR",
 })
 
 // environment is what a policy adds to a session's variables.
@@ -67,7 +73,11 @@ func (p *Policy) Env(launch *api.Launch) ([]string, error) {
 			set("USER="+p.host.User, "LOGNAME="+p.host.User, "OPTY=1")
 		}
 		set(p.env.added...)
-		set(filterEnv(launch.Environ, toolchainVariables)...)
+		// Go takes an empty variable for none, and then uses what `go env -w` wrote.
+		set(slices.DeleteFunc(filterEnv(launch.Environ, toolchainVariables), func(variable string) bool {
+			name, value, _ := strings.Cut(variable, "=")
+			return value == "" && slices.Contains(goVariables, name)
+		})...)
 	}
 	for _, variable := range slices.Concat(p.env.extra, launch.Env) {
 		if err := config.CheckEnv(variable); err != nil {

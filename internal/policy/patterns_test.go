@@ -67,12 +67,13 @@ func TestDoubleStarFollowsNoLinkAndFindsNewMatches(t *testing.T) {
 }
 
 func TestDoubleStarHasALimit(t *testing.T) {
-	s := newScratchHome(t, "hide = ['**/.env']")
-	for i := range maxSearchedDirs {
+	s := newScratchHome(t, "hide = ['links/*/**/.env']", "~/app/links/file")
+	for i := range 225 { // its square is over the limit, and far fewer directories are made
 		h.Must(t, os.Mkdir(s.path(fmt.Sprint("~/app/src/", i)), 0o755))
+		h.Must(t, os.Symlink("../src", s.path(fmt.Sprint("~/app/links/", i))))
 	}
 	_, err := s.Resolve(Request{Dir: s.path("~/app")})
-	h.Contains(t, fmt.Sprint(err), `hide "**/.env"`, "50000 directories")
+	h.Contains(t, fmt.Sprint(err), `hide "links/*/**/.env"`, "50000 directories")
 }
 
 func TestConfigThatCannotBeReadWhole(t *testing.T) {

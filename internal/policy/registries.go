@@ -8,43 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"opencode-pty-supervisor/internal/policy/netrule"
 )
 
 // The package managers' own files may hold credentials, so sessions get copies
 // with known settings only. The registries in them must stay the same, since
 // caches are keyed by registry.
-
-var (
-	npmRegistryVariables = []string{"npm_config_registry", "NPM_CONFIG_REGISTRY", "COREPACK_NPM_REGISTRY"}
-	pipRegistryVariables = []string{"PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"}
-	registryVariables    = slices.Concat(npmRegistryVariables, pipRegistryVariables)
-)
-
-// usersOwn reports whether sessions have no say in where a route leads, or in what is there.
-func (b *builder) usersOwn(r route) bool {
-	return b.plantedLink(r) == "" && !b.writable(r.real) && !within(r.real, b.Project) && !within(r.real, b.host.StateDir)
-}
-
-// readSettingsFile returns nothing for a file that is hidden, or that sessions could have written.
-func (b *builder) readSettingsFile(path string) []byte {
-	if !strings.HasPrefix(path, "/") || !b.usersOwn(b.probe.follow(path)) || b.hidesAnyOf(b.probe.follow(path).real) {
-		return nil
-	}
-	data, _ := b.probe.read(path)
-	return data
-}
-
-// shareRegistryVariables passes those that are set, less their credentials.
-func (b *builder) shareRegistryVariables(tool string, names []string) {
-	for _, name := range names {
-		if urls := b.registries(tool, b.getenv(name)); urls != "" {
-			b.setenv(name, urls)
-		}
-	}
-}
 
 // registries records the URLs in a list separated by spaces, and returns it
 // without credentials.
@@ -131,21 +100,6 @@ func quotedAfter(source []byte, marker string, n int) []string {
 		quoted = append(quoted, parts[i])
 	}
 	return quoted
-}
-
-func (b *builder) readTOML(path string) (table map[string]any) {
-	if toml.Unmarshal(b.readSettingsFile(path), &table) != nil {
-		return nil // the tool itself says what is wrong with it
-	}
-	return table
-}
-
-func formatTOML(table map[string]any) []byte {
-	if len(table) == 0 {
-		return nil
-	}
-	data, _ := toml.Marshal(table)
-	return data
 }
 
 // pick copies the dotted keys of a table. A * stands for any one name.

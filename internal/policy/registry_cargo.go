@@ -2,19 +2,23 @@ package policy
 
 import (
 	"encoding/json"
-	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 )
 
-// sharedCargoKeys decide where crates come from and how they build, and hold no
-// credentials once the URLs are cleaned.
-var sharedCargoKeys = []string{
-	"source.*.replace-with", "source.*.registry", "source.*.directory", "source.*.local-registry",
-	"registries.*.index", "registries.*.protocol", "registry.default", "net.offline", "net.retry", "net.git-fetch-with-cli",
-	"alias", "profile", "build.jobs", "build.rustflags", "build.target", "target.*.linker", "target.*.rustflags",
-}
+var cargo = manager{name: "cargo", prefix: "CARGO_", keys: map[keyKind]string{
+	// Cargo describes a package to the programs that it starts with these.
+	keyLeftOut: "*token pkg* cfg* feature* primary-package",
+	keyPlain: `source.*.replace-with source.*.branch source.*.tag source.*.rev registries.*.protocol registry.default
+		registry.*min-publish-age registries.*.min-publish-age resolver.* unstable.* net.offline net.retry net.git-fetch-with-cli
+		http.ssl-version http.check-revoke patch.*.*.branch patch.*.*.tag patch.*.*.rev patch.*.*.version patch.*.*.registry patch.*.*.package
+		alias.* profile.* build.jobs build.rustflags build.target target.*.linker target.*.rustflags`,
+	keySource:       "source.*.directory source.*.local-registry source.*.git patch.*.*.git patch.*.*.path paths",
+	keyRegistry:     "source.*.registry registries.*.index",
+	keyCertificates: "http.cainfo",
+	keyUnsupported:  "include include.path",
+}}
 
 func (b *builder) shareCargoSettings() {
 	home := b.hostDir("CARGO_HOME", ".cargo")
@@ -24,26 +28,15 @@ func (b *builder) shareCargoSettings() {
 			b.hideBesideToolchain(home+"/"+name, "cargo")
 		}
 	}
-	settings := b.readTOML(home + "/config") // cargo prefers the older name
-	if len(settings) == 0 {
-		settings = b.readTOML(home + "/config.toml")
+	file := home + "/config" // cargo prefers the older name
+	if !b.probe.follow(file).node.exists() {
+		file += ".toml"
 	}
-	settings = pick(settings, sharedCargoKeys...)
-	b.cleanCargoURLs(settings["source"], "registry")
-	b.cleanCargoURLs(settings["registries"], "index")
-	b.putInHome(".cargo/config.toml", formatTOML(settings))
+	b.copySettings(&cargo, file, ".cargo/config.toml", tomlFormat)
+	b.copyFromAncestors(&cargo, ".cargo/config", tomlFormat)
+	b.copyFromAncestors(&cargo, ".cargo/config.toml", tomlFormat)
 	if b.probe.follow(home + "/registry").node.isDir() {
 		b.addCargoIndexes(home + "/registry/index")
-	}
-}
-
-func (b *builder) cleanCargoURLs(section any, key string) {
-	tables, _ := section.(map[string]any)
-	for _, name := range slices.Sorted(maps.Keys(tables)) {
-		if table, _ := tables[name].(map[string]any); table[key] != nil {
-			address, _ := table[key].(string)
-			table[key] = b.registries("cargo", address)
-		}
 	}
 }
 

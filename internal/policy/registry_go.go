@@ -10,13 +10,16 @@ import (
 // goVariables are passed from the caller, or else from what `go env -w` wrote.
 var goVariables = []string{
 	"GOFLAGS", "GOTOOLCHAIN", "GOPRIVATE", "GONOPROXY", "GONOSUMDB", "GOINSECURE", "GOVCS", "GOEXPERIMENT", "GOOS", "GOARCH", "CGO_ENABLED",
+	"GOFIPS140", "CGO_CFLAGS", "CGO_CPPFLAGS", "CGO_CXXFLAGS", "CGO_LDFLAGS",
 }
+
+var goTool = manager{name: "go"}
 
 // hostGoModules is where sessions find the host's module cache as a proxy.
 const hostGoModules = ownPrefix + "/go-modules"
 
 func (b *builder) shareGoSettings() {
-	written := strings.Split(string(b.readSettingsFile(cmp.Or(b.getenv("GOENV"), b.configHome()+"/go/env"))), "\n")
+	written := strings.Split(string(b.readSettingsFile(cmp.Or(b.namedFile("GOENV"), b.configHome()+"/go/env"))), "\n")
 	b.env.added = append(b.env.added, filterEnv(written, goVariables)...)
 	users := func(name string) string { return cmp.Or(b.getenv(name), lookupEnv(written, name)) }
 
@@ -70,7 +73,12 @@ func (b *builder) goProxies(list string) (public, first string) {
 			if !strings.Contains(entry, "://") {
 				entry = "https://" + entry
 			}
+			c := b.fromVariable(&goTool, "GOPROXY")
+			if c.origin = "your Go settings"; strings.HasPrefix(entry, "file://") {
+				c.needPlace("GOPROXY", strings.TrimPrefix(entry, "file://"))
+			}
 			if entry = b.registries("go", entry); entry == "" {
+				c.lose("GOPROXY", "holds a login that cannot be told from the URL, so go inside cannot use that proxy")
 				return public + "off", first // the entries after it must not take its place
 			}
 		}

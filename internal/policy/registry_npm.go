@@ -2,20 +2,40 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-// sharedNpmKeys decide what an install does, and hold no credentials.
-var sharedNpmKeys = []string{
-	"audit", "before", "engine-strict", "fund", "ignore-scripts", "legacy-peer-deps", "min-release-age", "offline", "omit-lockfile-registry-resolved",
-	"package-lock", "prefer-offline", "replace-registry-host", "save-exact", "save-prefix", "strict-ssl",
+// npmKeys serve npm and pnpm, since pnpm 10 keeps its own settings in npm's files.
+var npmKeys = map[keyKind]string{
+	keyLeftOut: "//* *always-auth auth auth-token password otp global yes sign-git-* provenance",
+	keyPlain: `allow-* strict-allow-scripts ignore-scripts before min-release-age* audit-level omit include only tag ca
+		offline save-prefix replace-registry-host install-strategy lockfile-version
+		minimum-release-age* trust-policy* resolution-mode verify-deps-before-run pm-on-fail runtime-on-fail node-linker
+		*-built-dependencies skills.* registries.*.scopes registries.*.prefix registries.*.server-type
+		registries.*.supports-time-field registries.*.ecosystem`,
+	keySource:       "global-pnpmfile script-shell only-built-dependencies-file node-mirror:* node-download-mirrors.* disturl tools.*.mirror",
+	keyRegistry:     "registry @*:registry registries.* named-registries.* pnpr-server",
+	keyCertificates: "cafile",
 }
 
+var (
+	npm      = manager{name: "npm", prefix: "npm_config_", keys: npmKeys}
+	corepack = manager{name: "corepack", prefix: "COREPACK_", keys: map[keyKind]string{
+		keyLeftOut: "*password *token *username", keyPlain: "integrity-keys", keyRegistry: "npm-registry",
+	}}
+	npmrcFormat = format{parseNpmrc, formatNpmrc}
+)
+
 // npmInSandbox shortens the retries, which take 70 seconds to give up on a blocked registry.
-const npmInSandbox = "prefix=${HOME}/" + ownPrefix + "\nfetch-retry-mintimeout=250\nfetch-retry-maxtimeout=2500\nupdate-notifier=false\n"
+var npmInSandbox = map[string]any{
+	"prefix": "${HOME}/" + ownPrefix, "fetch-retry-mintimeout": 250, "fetch-retry-maxtimeout": 2500, "update-notifier": false,
+}
 
 // npmDefinitions is where npm's package defines its defaults: from version 9 on, and before.
 var npmDefinitions = []string{"node_modules/@npmcli/config/lib/definitions/definitions.js", "lib/utils/config/definitions.js"}
@@ -23,54 +43,44 @@ var npmDefinitions = []string{"node_modules/@npmcli/config/lib/definitions/defin
 // shareNpmSettings writes npm's weakest file, so that the project's .npmrc still
 // wins and ~/.npmrc is left to the sessions.
 func (b *builder) shareNpmSettings() {
-	b.shareRegistryVariables("npm", npmRegistryVariables)
-	npm := b.findProgram("npm")
-	var files []string
-	if prefix, _, found := strings.Cut(npm, "/lib/node_modules/npm/"); found {
-		files = append(files, prefix+"/etc/npmrc")
-	} else if npm != "" {
-		files = append(files, "/etc/npmrc")
+	b.shareManagerVariables()
+	program := b.findProgram("npm")
+	var global string
+	if prefix, _, found := strings.Cut(program, "/lib/node_modules/npm/"); found {
+		global = prefix + "/etc/npmrc"
+	} else if program != "" {
+		global = "/etc/npmrc"
 	}
-	if len(files) > 0 {
-		b.hideBesideToolchain(files[0], "npm")
+	if global != "" {
+		b.hideBesideToolchain(global, "npm")
 	}
-	files = append(files, cmp.Or(b.getenv("npm_config_userconfig"), b.getenv("NPM_CONFIG_USERCONFIG"), b.host.Home+"/.npmrc"))
-	settings := map[string]string{}
-	for _, file := range files {
-		maps.Copy(settings, parseNpmrc(b.readSettingsFile(file)))
-	}
+	userFile := cmp.Or(b.namedFile("npm_config_userconfig", "NPM_CONFIG_USERCONFIG"), b.host.Home+"/.npmrc")
+	users := b.carried(&npm, userFile, npmrcFormat)
+	global = cmp.Or(b.getenv("npm_config_globalconfig"), b.getenv("NPM_CONFIG_GLOBALCONFIG"), global)
+	settings := b.fromFile(&npm, global).beneath(users, b.readTable(global, npmrcFormat))
 
-	var lines []string
-	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		var value string
-		switch {
-		case key == "registry", strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry"):
-			value = b.registries("npm", settings[key])
-		case key == "cafile":
-			value = b.shareCertificates(settings[key])
-		case slices.Contains(sharedNpmKeys, key):
-			value = settings[key]
-		}
-		if value != "" {
-			lines = append(lines, key+"="+value+"\n")
-		}
-	}
-	if npm != "" {
-		lines = append(lines, npmInSandbox)
+	if program != "" {
+		maps.Copy(settings, npmInSandbox)
 		b.env.installs = true
-		if cmp.Or(settings["registry"], b.getenv("npm_config_registry"), b.getenv("NPM_CONFIG_REGISTRY")) == "" {
-			b.addNpmDefault(filepath.Dir(filepath.Dir(npm)))
+		if settings["registry"] == nil && cmp.Or(b.getenv("npm_config_registry"), b.getenv("NPM_CONFIG_REGISTRY")) == "" {
+			b.addNpmDefault(filepath.Dir(filepath.Dir(program)))
 		}
 	}
-	if len(lines) > 0 {
-		b.putInHome(ownPrefix+"/etc/npmrc", []byte(strings.Join(lines, "")))
+	if len(settings) > 0 {
+		b.putSettings(&npm, ownPrefix+"/etc/npmrc", npmrcFormat, settings)
 		b.setenv("NPM_CONFIG_GLOBALCONFIG", b.own("etc/npmrc"))
 	}
-	if b.findProgram("pnpm") != "" {
-		// No hard link can cross from the home to the project, and for that reason
-		// pnpm would start an empty store in the project.
-		b.putInHome(".config/pnpm/rc", []byte("store-dir=~/.local/share/pnpm/store\n"))
+	_, shown := b.hostMountAt(b.inRealHome(userFile))
+	if len(users) > 0 && !shown {
+		// These read no global file, and no variable can name another.
+		if slices.ContainsFunc([]string{"yarn", "bun", "deno"}, func(name string) bool { return b.findProgram(name) != "" }) {
+			b.putSettings(&npm, ".npmrc", npmrcFormat, users)
+		}
+		b.setenv("PNPM_CONFIG_NPMRC_AUTH_FILE", b.own("etc/npmrc")) // nor does pnpm, from version 11 on
 	}
+	b.sharePnpmSettings()
+	b.shareYarnSettings()
+	b.shareBunSettings()
 }
 
 func (b *builder) addNpmDefault(packageDir string) {
@@ -81,15 +91,55 @@ func (b *builder) addNpmDefault(packageDir string) {
 	}
 }
 
-func parseNpmrc(data []byte) map[string]string {
-	settings := map[string]string{}
-	for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
-		if key, value, found := strings.Cut(line, "="); found {
-			if comment := strings.IndexAny(value, ";#"); comment >= 0 && !strings.Contains(value[comment:], "@") {
-				value = value[:comment]
-			}
-			settings[strings.TrimSpace(key)] = strings.Trim(strings.TrimSpace(value), `"'`)
+var (
+	// A # or ; with an @ after it and no space before it is taken for part of a password.
+	npmrcComment = regexp.MustCompile(`(^|\s)[;#].*$|[;#][^@]*$`)
+	// A line of any other shape, without a value, may be a stray token.
+	npmrcBareKey = regexp.MustCompile(`^([a-z]+(-[a-z]+)+|[a-z]{1,12})$`)
+)
+
+func parseNpmrc(data []byte) (map[string]any, error) {
+	settings := map[string]any{}
+	for line := range strings.FieldsFuncSeq(string(data), func(r rune) bool { return r == '\n' || r == '\r' }) {
+		key, text, hasValue := strings.Cut(line, "=")
+		key, value := npmrcText(key), npmrcText(text)
+		if strings.HasPrefix(key, "[") {
+			break // npm ignores what is in sections
+		}
+		if name, isItem := strings.CutSuffix(key, "[]"); isItem {
+			items, _ := settings[name].([]any)
+			settings[name] = append(items, value)
+		} else if hasValue && key != "" {
+			settings[key] = value
+		} else if npmrcBareKey.MatchString(key) {
+			settings[key] = true
 		}
 	}
-	return settings
+	return settings, nil
+}
+
+func npmrcText(text string) string {
+	if unquoted, err := strconv.Unquote(strings.TrimSpace(text)); err == nil {
+		return unquoted
+	}
+	return strings.Trim(strings.TrimSpace(npmrcComment.ReplaceAllString(text, "")), `"'`)
+}
+
+func formatNpmrc(settings map[string]any) (data []byte) {
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		items, isList := settings[key].([]any)
+		if isList {
+			key += "[]"
+		} else {
+			items = []any{settings[key]}
+		}
+		for _, item := range items {
+			text := fmt.Sprint(item)
+			if strings.ContainsAny(text, ";#\"\r\n") {
+				text = strconv.Quote(text)
+			}
+			data = fmt.Appendf(data, "%s=%s\n", key, text)
+		}
+	}
+	return data
 }

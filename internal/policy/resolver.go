@@ -63,7 +63,7 @@ func NewResolver(host Host) *Resolver {
 
 // Resolve returns the policy for a request as things stand now.
 func (r *Resolver) Resolve(request Request) (*Policy, error) {
-	request.Environ = filterEnv(request.Environ, selectsToolchains)
+	request.Environ = slices.DeleteFunc(slices.Clone(request.Environ), func(variable string) bool { return !decidesPolicy(variable) })
 	key, err := request.key()
 	if err != nil {
 		return nil, err
