@@ -18,7 +18,7 @@ import (
 )
 
 // supervisorVariables are all that a supervisor learns of its first caller.
-var supervisorVariables = []string{"HOME", "USER", "LANG", "XDG_CONFIG_HOME", "XDG_STATE_HOME"}
+var supervisorVariables = []string{"HOME", "USER", "LANG", "SHELL", "XDG_CONFIG_HOME", "XDG_STATE_HOME"}
 
 // startSupervisor returns a connection to the one supervisor that results, however
 // many clients try at once.

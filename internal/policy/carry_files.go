@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v3"
@@ -128,10 +129,10 @@ func (b *builder) namedFile(variables ...string) string {
 	return ""
 }
 
-// hiddenSettings returns the files of a name that toolchains hold and sessions do not see.
-func (b *builder) hiddenSettings(name string) (files []string) {
+// hiddenSettings returns the files with those names that toolchains hold and sessions do not see.
+func (b *builder) hiddenSettings(names ...string) (files []string) {
 	for _, secret := range b.secrets {
-		if filepath.Base(secret.value) == name {
+		if slices.Contains(names, filepath.Base(secret.value)) {
 			files = append(files, secret.value)
 		}
 	}

@@ -26,12 +26,20 @@ var (
 // shareCondaSettings keeps the files apart and in conda's order, since it merges their
 // lists. That also leaves ~/.condarc to the sessions.
 func (b *builder) shareCondaSettings() {
-	files := b.hiddenSettings(".condarc")
+	inDir := func(dir string) []string { return b.probe.glob(escapeGlob(dir) + "/*.y*ml") }
+	files := b.hiddenSettings(".condarc", "condarc")
+	for _, dir := range b.hiddenSettings("condarc.d") {
+		files = append(files, inDir(dir)...)
+	}
 	for _, dir := range []string{b.configHome() + "/conda", b.host.Home + "/.conda"} {
-		files = slices.Concat(files, []string{dir + "/.condarc", dir + "/condarc"}, b.probe.glob(escapeGlob(dir)+"/condarc.d/*.y*ml"))
+		files = slices.Concat(files, []string{dir + "/.condarc", dir + "/condarc"}, inDir(dir+"/condarc.d"))
+	}
+	copies := ".conda/condarc.d"
+	if b.showsAt(b.host.Home + "/" + copies) {
+		copies = ".config/conda/condarc.d"
 	}
 	for i, file := range append(files, b.host.Home+"/.condarc", b.namedFile("CONDARC")) {
-		b.copySettings(&conda, file, fmt.Sprintf(".conda/condarc.d/host-%03d.yaml", i), yamlFormat)
+		b.copySettings(&conda, file, fmt.Sprintf("%s/host-%03d.yaml", copies, i), yamlFormat)
 	}
 	b.copySettings(&mamba, b.host.Home+"/.mambarc", ".mambarc", yamlFormat)
 }

@@ -36,7 +36,7 @@ func TestPipRequiresHashes(t *testing.T) {
 		use(e, "pip", "conda/bin/pip")
 		r := pythonIndex(t)
 		e.Write("~/.config/pip/pip.conf", "[global]\n  index-url = http://user:canary@"+r.Address+"/simple\n  disable-pip-version-check = yes\n[download]\nrequire_hashes = true\n")
-		compare(e, nil, `pip download greet 2>&1 | grep -c 'Hashes are required'; pip install --target lib greet >&2; ls lib`, "1\ngreet-1.0.dist-info\n", r.flags...)
+		compare(e, nil, `pip download greet==1.0 2>&1 | grep -c 'Hashes are required'; pip install --target lib greet >&2; ls lib`, "1\ngreet-1.0.dist-info\n", r.flags...)
 	})
 }
 
