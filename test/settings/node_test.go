@@ -71,7 +71,7 @@ func TestInstallsObeyTheUsersSettings(t *testing.T) {
 }
 
 func TestNpmKeepsWhatIsAllowed(t *testing.T) {
-	h.EachUser(t, func(t *testing.T, e *h.Env) {
+	h.EachUser(t, func(_ *testing.T, e *h.Env) {
 		use(e, "npm", "conda/bin/npm")
 		e.Write("~/.npmrc", "update-notifier=false\nallow-git=none\nallow-remote = root ; why\nallow-scripts=esbuild,@corp/tool\nstrict-allow-scripts\n")
 		compare(e, nil, "npm config get allow-git allow-remote allow-scripts strict-allow-scripts",
@@ -80,7 +80,7 @@ func TestNpmKeepsWhatIsAllowed(t *testing.T) {
 }
 
 func TestYarnKeepsItsRestrictions(t *testing.T) {
-	h.EachUser(t, func(t *testing.T, e *h.Env) {
+	h.EachUser(t, func(_ *testing.T, e *h.Env) {
 		use(e, "yarn", yarn4)
 		e.Write("~/.yarnrc.yml", "enableTelemetry: false\nenableHardenedMode: true\nchecksumBehavior: reset\n")
 		e.Vars = append(e.Vars, "YARN_ENABLE_NETWORK=0")

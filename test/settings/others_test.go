@@ -51,7 +51,7 @@ func TestUvRequiresHashes(t *testing.T) {
 }
 
 func TestCondaMergesItsFilesAsOutside(t *testing.T) {
-	h.EachUser(t, func(t *testing.T, e *h.Env) {
+	h.EachUser(t, func(_ *testing.T, e *h.Env) {
 		use(e, "conda", "conda/bin/conda")
 		e.Write("~/.config/conda/condarc.d/corp.yml", "channels: [second]\nchannel_priority: disabled\nproxy_servers: {https: 'http://user:canary@proxy.test'}\n")
 		e.Write("~/.condarc", "channels:\n  - https://conda.test/first\nchannel_priority: strict\noffline: yes\n")

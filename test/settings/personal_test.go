@@ -10,14 +10,14 @@ import (
 )
 
 func TestHarmlessVariablesPass(t *testing.T) {
-	h.EachRepo(t, func(t *testing.T, e *h.Env) {
+	h.EachRepo(t, func(_ *testing.T, e *h.Env) {
 		e.Vars = append(e.Vars, "NODE_ENV=test", "CI=1", "RUST_LOG=debug", "PAGER=more", "EDITOR=ed", "DATABASE_URL=canary")
 		compare(e, nil, "echo $NODE_ENV $CI $RUST_LOG; git var GIT_EDITOR; git var GIT_PAGER", "test 1 debug\ned\nmore\n")
 	})
 }
 
 func TestPasswdNamesTheUsersShell(t *testing.T) {
-	h.EachUser(t, func(t *testing.T, e *h.Env) {
+	h.EachUser(t, func(_ *testing.T, e *h.Env) {
 		e.Vars = append(e.Vars, "SHELL=/bin/bash") // for a user who has no account
 		compare(e, nil, `getent passwd "$(id -u)" | cut -d: -f7 | grep . || echo "$SHELL"`, e.Outside(`getent passwd "$(id -u)" | cut -d: -f7 | grep . || echo /bin/bash`).OK().Stdout)
 	})
