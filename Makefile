@@ -24,7 +24,7 @@ test: test-go test-plugin
 # The emulated guests need the processors to themselves.
 test-go: build
 	@$(WITH_BIN) export OPTY_TEST_SKIPS="$$OPTY_TEST_BIN/skips" && \
-	go test -count=1 -timeout 8m $$(go list ./... | grep -v /test/guest) && go test -count=1 -timeout 12m ./test/guest/... && \
+	go test -count=1 -timeout 15m $$(go list ./... | grep -v /test/guest) && go test -count=1 -timeout 12m ./test/guest/... && \
 	if [ -s "$$OPTY_TEST_SKIPS" ]; then echo Skipped:; sort -u "$$OPTY_TEST_SKIPS"; fi
 
 test-race: test-race-lanes

@@ -27,11 +27,12 @@ var toolchainVariables = slices.Concat(goVariables, gitVariables, []string{
 	"CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "PKG_CONFIG_PATH",
 	"RUSTUP_TOOLCHAIN", "RUSTUP_AUTO_INSTALL", "RUSTFLAGS", "RUST_BACKTRACE",
 	"PYENV_VERSION", "PYTHONUNBUFFERED", "PYTHONDONTWRITEBYTECODE", "PYTHONSAFEPATH", "PYTHONNOUSERSITE", "NIX_PROFILES",
-	"DO_NOT_TRACK",
+	"RBENV_VERSION", "NODENV_VERSION", "GOENV_VERSION", "JENV_VERSION", "JULIAUP_CHANNEL", "OPAMSWITCH",
+	"POETRY_VIRTUALENVS_CREATE", "POETRY_VIRTUALENVS_IN_PROJECT", "DO_NOT_TRACK",
 })
 
 // selectsToolchains and the package managers' variables are the only ones that a policy depends on.
-var selectsToolchains = slices.Concat(readPlaces, writtenPlaces, certificateFiles, gitConfigVariables, []string{
+var selectsToolchains = slices.Concat(readPlaces, writtenPlaces, certificateFiles, searchPaths, movingVariables, activationVariables, gitConfigVariables, []string{
 	"PATH", "GOENV", "GOPROXY", "GOSUMDB", "XDG_CACHE_HOME", "XDG_DATA_HOME",
 	"CONDARC", "OPENCODE_CONFIG_DIR",
 })

@@ -30,12 +30,6 @@ var (
 // movingVariables say where the host has a toolchain or a cache.
 var movingVariables = []string{"PNPM_HOME", "PRE_COMMIT_HOME", "PREK_HOME", "POETRY_CACHE_DIR", "GRADLE_USER_HOME"}
 
-func init() {
-	selectsToolchains = slices.Concat(selectsToolchains, searchPaths, movingVariables, activationVariables)
-	toolchainVariables = append(toolchainVariables, "RBENV_VERSION", "NODENV_VERSION", "GOENV_VERSION", "JENV_VERSION", "JULIAUP_CHANNEL", "OPAMSWITCH",
-		"POETRY_VIRTUALENVS_CREATE", "POETRY_VIRTUALENVS_IN_PROJECT")
-}
-
 func (b *builder) sharePlaces() {
 	for _, name := range searchPaths {
 		// An empty entry stands for the tool's default.

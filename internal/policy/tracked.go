@@ -21,6 +21,13 @@ func (p *Policy) tracked(paths map[string]bool, look func(index string) node) ma
 			continue
 		}
 		index, _ := readFile(gitDir+"/index", maxIndexSize)
+		if len(index) >= maxIndexSize { // it may be cut short, so anything may be in it
+			for other := range paths {
+				if within(other, tree) {
+					tracked[other] = true
+				}
+			}
+		}
 		for name := range gitindex.Names(index) {
 			for path := tree + "/" + name; len(path) > len(tree); path = parentOf(path) {
 				if paths[path] {
