@@ -62,6 +62,14 @@ type Open struct {
 	Scope
 	// Path is absolute, and as sessions see it.
 	Path []byte `json:"path"`
+	// Into is the host's directory that the copy is to go to.
+	Into []byte `json:"into"`
+}
+
+// Opened comes with the file.
+type Opened struct {
+	// Into is the real path of that directory.
+	Into []byte `json:"into"`
 }
 
 // Grants lists what a project and profile may reach, and what it publishes.

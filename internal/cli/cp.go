@@ -30,17 +30,29 @@ directory only its files and directories are copied. It exits 1 if anything is l
 		Args:    operands(2, 2),
 	}, &open.Scope, func(args []string) error {
 		source := withHome(args[0])
-		if !filepath.IsAbs(source) || args[1] == "" {
-			return errors.New("SOURCE must begin with / or ~/, as in /tmp/screenshot.png, and DEST must not be empty")
+		if !filepath.IsAbs(source) || args[1] == "" || args[1] == "-" {
+			return errors.New("SOURCE must begin with / or ~/, as in /tmp/screenshot.png, and DEST must name a file or directory")
 		}
-		open.Path = []byte(source)
-		file, err := openInSandbox(open)
+		dir, base := withHome(args[1]), filepath.Base(filepath.Clean(source))
+		if info, err := os.Stat(dir); !strings.HasSuffix(dir, "/") && (err != nil || !info.IsDir()) {
+			dir, base = filepath.Split(dir)
+		}
+		open.Path, open.Into = []byte(source), []byte(dir)
+		if !filepath.IsAbs(dir) {
+			here, err := unix.Getwd()
+			if err != nil {
+				return fmt.Errorf("find the working directory: %w", err)
+			}
+			open.Into = []byte(here + "/" + dir)
+		}
+		var opened api.Opened
+		file, err := openInSandbox(open, &opened)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
 		c := copier{}
-		if err := c.copyOut(file, filepath.Base(source), withHome(args[1])); err != nil {
+		if err := c.copyOut(file, string(opened.Into), base, filepath.Join(dir, base)); err != nil {
 			return errors.New(printable.Text(err.Error()))
 		}
 		if c.leftOut {
@@ -50,13 +62,13 @@ directory only its files and directories are copied. It exits 1 if anything is l
 	})
 }
 
-func openInSandbox(open api.Open) (*os.File, error) {
+func openInSandbox(open api.Open, opened *api.Opened) (*os.File, error) {
 	dir, err := client.OpenDir(cmp.Or(open.Project, "."))
 	if err != nil {
 		return nil, err
 	}
 	defer dir.Close()
-	conn, files, err := client.Request{Op: api.OpOpen, Params: open, Dir: dir, Start: true}.Open(&api.None{})
+	conn, files, err := client.Request{Op: api.OpOpen, Params: open, Dir: dir, Start: true}.Open(opened)
 	if err != nil {
 		return nil, err
 	}
@@ -69,27 +81,14 @@ func openInSandbox(open api.Open) (*os.File, error) {
 // A copier works by descriptors on both sides, since sessions may write both.
 type copier struct{ leftOut bool }
 
-func (c *copier) copyOut(source *os.File, name, dest string) error {
-	dir, base := dest, name
-	if info, err := os.Stat(dest); !strings.HasSuffix(dest, "/") && (err != nil || !info.IsDir()) {
-		dir, base = filepath.Dir(dest), filepath.Base(dest)
-	}
-	// Beneath the working directory, a session may have planted a link that leads elsewhere.
-	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC}
-	if here, err := unix.Getwd(); err == nil && strings.HasPrefix(dir, here+"/") {
-		dir = "." + dir[len(here):]
-	}
-	if filepath.IsLocal(dir) {
-		how.Resolve = unix.RESOLVE_BENEATH
-	}
-	fd, err := unix.Openat2(unix.AT_FDCWD, dir, &how)
-	if errors.Is(err, unix.EXDEV) {
-		return fmt.Errorf("%s leads elsewhere through a symlink; name the real directory", dir)
-	} else if err != nil {
+// copyOut takes a directory without symlinks.
+func (c *copier) copyOut(source *os.File, dir, base, shown string) error {
+	fd, err := unix.Openat2(unix.AT_FDCWD, dir, &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
 		return &fs.PathError{Op: "open", Path: dir, Err: err}
 	}
 	defer unix.Close(fd)
-	return c.copy(source, fd, base, filepath.Join(dir, base))
+	return c.copy(source, fd, base, shown)
 }
 
 // copy makes base in dir. Shown is its path, for messages.
@@ -99,12 +98,12 @@ func (c *copier) copy(source *os.File, dir int, base, shown string) error {
 	case err != nil:
 		return err
 	case info.IsDir():
-		return c.copyDir(source, dir, base, shown)
+		return c.copyDir(source, dir, base, shown, info.Mode().Perm())
 	case !info.Mode().IsRegular():
 		c.skip(shown)
 		return nil
 	}
-	fd, err := unix.Openat(dir, base, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, uint32(info.Mode().Perm()&0o111|0o666))
+	fd, err := unix.Openat(dir, base, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, uint32(info.Mode().Perm()|0o600))
 	if errors.Is(err, unix.ELOOP) {
 		return fmt.Errorf("%s is a symlink, which opty does not write through", shown)
 	} else if err != nil {
@@ -115,9 +114,9 @@ func (c *copier) copy(source *os.File, dir int, base, shown string) error {
 	return cmp.Or(err, dest.Close())
 }
 
-func (c *copier) copyDir(source *os.File, outer int, base, shown string) error {
+func (c *copier) copyDir(source *os.File, outer int, base, shown string, perm fs.FileMode) error {
 	const flags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC
-	err := unix.Mkdirat(outer, base, 0o777)
+	err := unix.Mkdirat(outer, base, uint32(perm|0o700))
 	dir, openErr := unix.Openat(outer, base, flags|unix.O_DIRECTORY, 0)
 	if openErr != nil {
 		return &fs.PathError{Op: "make the directory", Path: shown, Err: cmp.Or(err, openErr)}

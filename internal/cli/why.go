@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"net/url"
 	"os"
@@ -48,14 +47,15 @@ slash, begins with a dot or ~, or exists here. A URL stands for its host.`,
 	return c
 }
 
-var schemePorts = map[string]string{"ssh": "22", "git": "9418", "http": "80", "https": "443"}
-
 func subjectOf(operand, project string) (path []byte, host string, err error) {
 	if operand == "" {
 		return nil, "", errors.New("the path or host is empty")
 	}
 	if u, err := url.Parse(operand); err == nil && u.Host != "" {
-		return nil, strings.TrimSuffix(u.Hostname()+":"+cmp.Or(u.Port(), schemePorts[u.Scheme]), ":"), nil
+		return nil, u.Scheme + "://" + u.Host, nil
+	}
+	if host, _, isRemote := strings.Cut(operand, ":"); isRemote && strings.Contains(host, "@") && !strings.Contains(host, "/") { // as git and scp write it
+		return nil, "ssh://" + host[strings.LastIndexByte(host, '@')+1:], nil
 	}
 	name, err := heldPath(withHome(operand), project)
 	if _, missing := os.Lstat(name); missing != nil && !strings.Contains(operand, "/") && !strings.ContainsAny(operand[:1], ".~") {

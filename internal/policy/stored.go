@@ -50,6 +50,16 @@ func (p *Policy) OpenStored(storage Storage, path string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), path), nil
 }
 
+// Destination returns the real path of a directory of the host's, unless a session may have had a say in where that is.
+func (p *Policy) Destination(dir string) (string, error) {
+	view := (&builder{Policy: p}).unchecked()
+	r := view.probe.follow(dir)
+	if link := view.plantedLink(r); link != "" {
+		return "", fmt.Errorf("%s is a symlink that a session could have made, and leads to %s; name the real directory", p.Display(link), p.Display(r.real))
+	}
+	return r.real, nil
+}
+
 // storedAt returns the host's path of what sessions have of their own at a path, or "".
 func (p *Policy) storedAt(storage Storage, path string) string {
 	_, isMounted := p.hostMountAt(path)

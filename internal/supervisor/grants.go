@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/policy"
@@ -108,7 +109,25 @@ func (s *supervisor) revoke(ctx context.Context, dir session.Workdir, revoke api
 	revoked.Refused = append(
 		stillGranted(grant.Allow, had, left, func(g netrule.Grant) []netrule.Rule { return g.Allow }),
 		stillGranted(grant.Publish, had, left, func(g netrule.Grant) []uint16 { return g.Publish })...)
+	left = append(left, policy.NetworkLayer{Grant: granted, Source: "opty allow"})
+	revoked.Refused = append(revoked.Refused, stillCovered(grant.Allow, left)...)
 	return revoked, s.workspaces.Revoke(ctx, p, grant)
+}
+
+// stillCovered has a sentence for each revoked rule whose host a wider one goes on allowing.
+func stillCovered(revoked []netrule.Rule, left []policy.NetworkLayer) (sentences []string) {
+	for _, rule := range revoked {
+		host, _, _ := strings.Cut(rule.String(), ":")
+		for _, layer := range left {
+			for _, wider := range layer.Allow {
+				sharesPort := slices.ContainsFunc(rule.Ports(), func(port uint16) bool { return slices.Contains(wider.Ports(), port) })
+				if !slices.Contains(revoked, wider) && wider.Matches(host) && sharesPort {
+					sentences = append(sentences, printable.Text(fmt.Sprintf("%v is still allowed by the rule %v (%s)", rule, wider, layer.Source)))
+				}
+			}
+		}
+	}
+	return sentences
 }
 
 // stillGranted has a sentence for each item that revoking does not take away.

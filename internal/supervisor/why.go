@@ -60,6 +60,10 @@ func (s *supervisor) serveOpen(c *connection, open *api.Open) error {
 	if err != nil {
 		return err
 	}
+	into, err := p.Destination(string(open.Into))
+	if err != nil {
+		return errors.New(printable.Text(err.Error()))
+	}
 	ctx, stop := c.untilClosed(s.ctx)
 	defer stop()
 	storage, err := s.workspaces.Storage(ctx, p)
@@ -71,5 +75,5 @@ func (s *supervisor) serveOpen(c *connection, open *api.Open) error {
 		return errors.New(printable.Text(err.Error()))
 	}
 	defer file.Close()
-	return c.reply(api.None{}, file)
+	return c.reply(api.Opened{Into: []byte(into)}, file)
 }

@@ -96,6 +96,11 @@ func (r Rule) Ports() []uint16 {
 	return []uint16{r.port}
 }
 
+// SchemePorts are the ports of URLs that name none.
+var SchemePorts = map[string]uint16{
+	"http": 80, "https": 443, "ssh": 22, "git": 9418, "postgres": 5432, "postgresql": 5432, "mysql": 3306, "redis": 6379, "mongodb": 27017,
+}
+
 // ParsePort reads a TCP port other than 0.
 func ParsePort(s string) (uint16, error) {
 	port, err := strconv.ParseUint(s, 10, 16)

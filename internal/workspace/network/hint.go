@@ -17,15 +17,17 @@ var (
 		"ssh": 22, "scp": 22, "sftp": 22, "ssh-keyscan": 22, "psql": 5432, "pg_dump": 5432, "pg_restore": 5432, "pg_isready": 5432,
 		"mysql": 3306, "mariadb": 3306, "mysqldump": 3306, "redis-cli": 6379, "mongosh": 27017,
 	}
-	usualSchemes = map[string]uint16{"ssh": 22, "git": 9418, "postgres": 5432, "postgresql": 5432, "mysql": 3306, "redis": 6379, "mongodb": 27017}
-	portOption   = regexp.MustCompile(`(?:^| )(?:-p ?|-P ?|--port[ =]|-o ?Port[ =])(\d{1,5})(?: |$)`)
+	portOption = regexp.MustCompile(`(?:^| )(?:-p ?|-P ?|--port[ =]|-o ?Port[ =])(\d{1,5})(?: |$)`)
 )
 
 // likelyPort returns 0 if argv gives no sign of one.
 func likelyPort(name string, argv []string) uint16 {
 	line, quoted := strings.Join(argv, " "), regexp.QuoteMeta(name)
 	program := filepath.Base(append(slices.Clip(argv), "")[0])
-	patterns := []*regexp.Regexp{regexp.MustCompile(`(?i)\b` + quoted + `:(\d{1,5})\b`)}
+	if program == "ssh" { // what follows the host is the remote command
+		line = regexp.MustCompile(`(?is)([ @]`+quoted+`(?: -p ?\d+)?) .*`).ReplaceAllString(line, "$1")
+	}
+	patterns := []*regexp.Regexp{regexp.MustCompile(`(?i)(?:^|[^\w.-])` + quoted + `:(\d{1,5})\b`)}
 	if usualPorts[program] != 0 {
 		patterns = append(patterns, portOption)
 	} else if slices.Contains([]string{"nc", "ncat", "netcat", "telnet"}, program) {
@@ -38,7 +40,7 @@ func likelyPort(name string, argv []string) uint16 {
 		}
 	}
 	if match := regexp.MustCompile(`\b([a-z]+)://(?:[^ /]*@)?` + quoted).FindStringSubmatch(line); match != nil {
-		return usualSchemes[match[1]]
+		return netrule.SchemePorts[match[1]]
 	}
 	return usualPorts[program]
 }

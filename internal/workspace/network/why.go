@@ -2,6 +2,7 @@ package network
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -15,7 +16,7 @@ type Source struct {
 	Name string
 }
 
-// Why says whether sessions with those grants reach HOST[:PORT]. It looks nothing up outside.
+// Why says whether sessions with those grants reach HOST[:PORT] or a URL. It looks nothing up outside.
 // Allow returns the command that adds a rule.
 func Why(sources []Source, subject string, allow func(rule string) string) (api.Answer, error) {
 	host, port, err := splitSubject(subject)
@@ -58,6 +59,12 @@ func Why(sources []Source, subject string, allow func(rule string) string) (api.
 }
 
 func splitSubject(subject string) (host string, port uint16, err error) {
+	if u, err := url.Parse(subject); err == nil && u.Host != "" {
+		if u.Port() == "" {
+			return u.Hostname(), netrule.SchemePorts[u.Scheme], nil
+		}
+		subject = u.Host
+	}
 	i := strings.LastIndexByte(subject, ':')
 	if _, isAddress := netrule.ParseAddress(subject); i < 0 || isAddress {
 		return subject, 0, nil
