@@ -87,7 +87,7 @@ func matchesKey(rule, name string) bool {
 type carrier struct {
 	*builder
 	tool *manager
-	// origin names that file or variable, and remedy says how to give it to sessions unchanged.
+	// origin names that file or variable, and remedy says what to do about a setting that is lost.
 	// A remedy of "" means that they have it already.
 	origin, remedy string
 }
@@ -95,7 +95,7 @@ type carrier struct {
 func (b *builder) fromFile(tool *manager, file string) carrier {
 	c := carrier{builder: b, tool: tool, origin: b.Display(file)}
 	if _, shown := b.hostMountAt(b.inRealHome(file)); !shown {
-		c.remedy = fmt.Sprintf("add --ro %q", file)
+		c.remedy = "Write its plain value there or in the project's own settings"
 	}
 	return c
 }
@@ -103,7 +103,7 @@ func (b *builder) fromFile(tool *manager, file string) carrier {
 func (b *builder) fromVariable(tool *manager, name string) carrier {
 	c := carrier{builder: b, tool: tool, origin: "your environment"}
 	if len(filterEnv(b.env.extra, []string{name})) == 0 && !slices.Contains(b.env.extra, name) {
-		c.remedy = fmt.Sprintf("add env = [%q] to the config", name)
+		c.remedy = fmt.Sprintf("To give sessions the original, with any credentials, add env = [%q] to the config", name)
 	}
 	return c
 }
@@ -139,6 +139,9 @@ func (c carrier) value(value any, key []string) any {
 	}
 	if kind == 0 && len(key) == 1 {
 		kind = keySwitch
+	}
+	if len(key) == 2 && key[0] == "alias" && strings.Contains(fmt.Sprint(value), "--token") { // as in cargo's `publish --token`
+		return nil
 	}
 	switch value := value.(type) {
 	case nil:
@@ -253,7 +256,7 @@ func (c carrier) needPlace(key, file string) {
 // lose never quotes the value, which may hold a credential.
 func (c carrier) lose(key, problem string) {
 	if c.remedy != "" {
-		c.warnOnce("%s in %s %s. To give sessions the original, with any credentials, %s", key, c.origin, problem, c.remedy)
+		c.warnOnce("%s in %s %s. %s", key, c.origin, problem, c.remedy)
 	}
 }
 

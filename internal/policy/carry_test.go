@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -70,7 +71,7 @@ func TestWhatCannotBeCarriedIsSaid(t *testing.T) {
 	} {
 		h := furnish(t, map[string]string{test.file: test.content, "pins.txt": ""})
 		harness.Contains(t, strings.Join(h.Warnings, "\n"), test.warning)
-		harness.Lacks(t, strings.Join(h.Warnings, "\n"), "canary")
+		harness.Lacks(t, strings.Join(h.Warnings, "\n"), "canary", "--ro \""+h.host.Home+"/.")
 	}
 
 	files := map[string]string{".npmrc": "registry=${CORP_REGISTRY}"}
@@ -81,6 +82,12 @@ func TestWhatCannotBeCarriedIsSaid(t *testing.T) {
 	s := newScratchHome(t, "", "~/app/npmrc")
 	harness.Must(t, os.Symlink("app/npmrc", s.path("~/.npmrc")))
 	harness.Contains(t, strings.Join(s.policy("~/app", api.Flags{}).Warnings, "\n"), "~/.npmrc do not apply inside, because sessions can change")
+}
+
+func TestAnAliasWithATokenStaysOutside(t *testing.T) {
+	h := furnish(t, map[string]string{".cargo/config.toml": "[alias]\nb = 'build'\np = 'publish --token canary'\nq = ['publish', '--token', 'canary']\n"})
+	h.wantLines("config.toml", "[alias]", "b = 'build'")
+	harness.Lacks(t, fmt.Sprint(h.mounts), "canary")
 }
 
 func TestWhichLaunchGetsWhichVariables(t *testing.T) {

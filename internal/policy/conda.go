@@ -24,7 +24,7 @@ var activationVariables = []string{
 var (
 	// condaSecrets are hidden in every environment. The package cache records URLs as they
 	// were typed, and conda's manual suggests env_vars.sh for secret keys.
-	condaSecrets = []string{"pkgs", "condarc.d", "pip.conf", "etc/npmrc", "etc/conda/activate.d/env_vars.sh"}
+	condaSecrets = []string{"pkgs", "condarc.d", "pip.conf", "etc/npmrc", "etc/conda/activate.d/env_vars.sh", "etc/conda/activate.d/env_vars.fish", "etc/conda/activate.d/env_vars.csh"}
 	// condaChannelFiles are hidden only if a URL in them has a login or a token.
 	condaChannelFiles = []string{".condarc", "condarc", ".mambarc", "conda-meta/history"}
 	urlWithSecret     = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://\S*[@?]|/t/|(?i:token|password)\w*:`) })
@@ -36,7 +36,7 @@ const condaState = "/conda-meta/state"
 // condaRoots returns a row of the table for each place that an installer offers.
 func condaRoots(roots ...string) (rows []toolchain) {
 	for _, root := range roots {
-		rows = append(rows, toolchain{name: "conda", selectors: []string{root}, prefixes: []string{root, root + "/envs/*"}, python: true})
+		rows = append(rows, toolchain{name: "conda", selectors: []string{root}, prefixes: []string{root, root + "/envs/*"}})
 	}
 	return rows
 }

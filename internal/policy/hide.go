@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -42,8 +44,16 @@ func (b *builder) hide() error {
 			if path == b.Project {
 				return fmt.Errorf("hide %q (%s) would hide the project itself", pattern.value, pattern.source)
 			}
-			if !within(b.Project, r.real) && b.hidePath(path, pattern.source) {
+			if within(b.Project, r.real) {
+				continue
+			}
+			if b.hidePath(path, pattern.source) {
 				hidden[r.real] = true
+			}
+			for _, tree := range b.trees {
+				if tree.Path != r.real && within(tree.Path, r.real) && b.hidePath(tree.Path, pattern.source) {
+					b.warnOnce("%s appears empty, since hide %q (%s) covers it", b.Display(tree.Path), b.Display(pattern.value), pattern.source)
+				}
 			}
 		}
 	}
@@ -81,6 +91,19 @@ func (b *builder) matches(pattern string) []string {
 	}
 	b.matched[pattern] = slices.Compact(paths)
 	return b.matched[pattern]
+}
+
+// hiddenBy returns where the pattern is set that covers a path, whether or not that exists, or "".
+func (p *Policy) hiddenBy(path string) string {
+	for _, pattern := range p.hidden {
+		absolute := (&builder{Policy: p}).inProject(pattern.value)
+		for dir := path; !within(p.Project, dir); dir = parentOf(dir) {
+			if doublestar.MatchUnvalidated(absolute, dir) {
+				return pattern.source
+			}
+		}
+	}
+	return ""
 }
 
 // hidesAnyOf reports whether the user hides a path, or something in it.

@@ -26,6 +26,8 @@ var (
 	escapeSequence = regexp.MustCompile("\x1b(\\[[0-9;:?]*[ -/]*[@-~]|\\][^\a\x1b]*(\a|\x1b\\\\))")
 	quoted         = regexp.MustCompile("'([^']+)'|\"([^\"]+)\"|‘([^’]+)’|`([^`']+)[`']")
 	literalAddress = regexp.MustCompile(`\b(\d{1,3}(?:\.\d{1,3}){3})(?::| port |', )(\d{1,5})\b`)
+	noRoute        = regexp.MustCompile(`is unreachable|ENETUNREACH|after \d\d? ms`) // curl names no reason, but the sandbox refuses at once
+	searchPath     = regexp.MustCompile(`(/[^\s:]*:){2,}/[^\s:]*`)
 	assignment     = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*=`)
 )
 
@@ -35,7 +37,7 @@ func (p *Policy) Hints(lines []string) (hints []string) {
 	for _, line := range lines[max(len(lines)-complaint.MaxLines, 0):] {
 		switch line = escapeSequence.ReplaceAllString(line, ""); complaint.KindOf(line) {
 		case complaint.ReadOnly:
-			if hint := p.firstFor(line, p.whyReadOnly); hint != "" {
+			if hint := p.firstFor(withoutProgram(line), p.whyReadOnly); hint != "" {
 				hints = append(hints, hint)
 			} else {
 				obstacles = append(obstacles, line)
@@ -43,7 +45,7 @@ func (p *Policy) Hints(lines []string) (hints []string) {
 		case complaint.Busy:
 			obstacles = append(obstacles, line)
 		case complaint.Missing:
-			hints = append(hints, p.firstFor(line, p.whyMissing))
+			hints = append(hints, p.firstFor(searchPath.ReplaceAllString(line, ""), p.whyMissing))
 		case complaint.Denied:
 			hints = append(hints, p.firstFor(line, p.whyDenied))
 		case complaint.Unreachable:
@@ -115,18 +117,23 @@ func (p *Policy) whyReadOnly(name string) string {
 	if _, isGuarded := p.coverOf(path); !strings.Contains(name, "/") || isGuarded || p.writable(path) || !p.sees(path) {
 		return ""
 	}
-	if n := lstat(path); n.isFile() && n.mode&0o111 != 0 { // it is the program that complains
-		return ""
-	}
 	if answer := p.whySeen(path); answer.Access == api.ReadOnly {
 		return answer.Text()
 	}
 	return ""
 }
 
+// withoutProgram takes the path of the program that complains from the start of a line.
+func withoutProgram(line string) string {
+	if name, rest, _ := strings.Cut(line, ":"); filepath.IsAbs(name) && newProbe().isProgram(name) {
+		return rest
+	}
+	return line
+}
+
 func whyNoRoute(line string) string {
 	match := literalAddress.FindStringSubmatch(line)
-	if match == nil {
+	if match == nil || !noRoute.MatchString(line) {
 		return ""
 	}
 	if addr, err := netip.ParseAddr(match[1]); err != nil || !addr.IsGlobalUnicast() { // which link-local addresses, with their metadata services, are not

@@ -24,6 +24,7 @@ func (b *builder) mountHome() error {
 	b.shareNpmSettings()
 	b.sharePipSettings()
 	b.shareCargoSettings()
+	b.noticeUncopiedSettings()
 	b.sharePlaces()
 	b.shareGitSettings()
 	b.warnOfAlternates()

@@ -69,7 +69,7 @@ func (b *builder) showInstallation(inside, onHost, reason string) {
 	prefix := parentOf(bin.real)
 	has := func(name string) bool { return b.probe.lstat(prefix + "/" + name).exists() }
 	if filepath.Base(parentOf(inside)) != "bin" || filepath.Base(bin.real) != "bin" || b.tooWide(prefix) != "" || b.touchesCredentials(prefix) ||
-		has(".git") || b.wasExposed(prefix) || !slices.ContainsFunc([]string{"lib", "lib64", "libexec"}, has) {
+		b.enclosingWorkTree(prefix) != "" || b.wasExposed(prefix) || !slices.ContainsFunc([]string{"lib", "lib64", "libexec"}, has) {
 		return
 	}
 	at := parentOf(parentOf(inside))

@@ -11,7 +11,7 @@ import (
 
 const (
 	maxObstacles = 3
-	keepInside   = "Keep the files inside the project (for a worktree: git worktree add .worktrees/NAME), or add --rw "
+	keepInside   = "Keep the files inside the project (for a worktree: git worktree add .worktrees/NAME)"
 )
 
 // obstacles explains a command's complaints about read-only or busy files. It names the
@@ -21,7 +21,10 @@ func (p *Policy) obstacles(lines []string) []string {
 	lines = slices.DeleteFunc(slices.Clone(lines), func(line string) bool {
 		dir := p.refusedAncestor(line)
 		if dir != "" && len(notices) == 0 {
-			notices = []string{fmt.Sprintf("%s is outside the project, and read-only here, since a write would not reach the host. %s%[1]s", p.Display(dir), keepInside)}
+			notices = []string{p.Display(dir) + " is outside the project, and read-only here, since a write would not reach the host. " + keepInside}
+			if !p.keptOut(dir) {
+				notices[0] += ", or add --rw " + p.Display(dir)
+			}
 		}
 		return dir != ""
 	})
@@ -44,7 +47,7 @@ func (p *Policy) obstacles(lines []string) []string {
 		return len(words) > 0 && !slices.ContainsFunc(words[1:], filepath.IsAbs)
 	}
 	if len(notices) == 0 && p.writable(p.Project) && slices.ContainsFunc(lines, unplaced) {
-		return []string{"if that write was meant for a directory outside the project: those are read-only here. " + keepInside + "DIR"}
+		return []string{"if that write was meant for a directory outside the project: those are read-only here. " + keepInside + ", or add --rw DIR"}
 	}
 	return notices
 }

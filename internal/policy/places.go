@@ -20,7 +20,7 @@ var (
 		"DOTNET_ROOT", "ANDROID_HOME", "ANDROID_SDK_ROOT", "OPAM_SWITCH_PREFIX", "OCAML_TOPLEVEL_PATH",
 	}
 	// searchPaths are lists of places to read.
-	searchPaths      = []string{"GEM_PATH", "CAML_LD_LIBRARY_PATH", "PERL5LIB"}
+	searchPaths      = []string{"GEM_PATH", "CAML_LD_LIBRARY_PATH", "PERL5LIB", "PYTHONPATH", "NODE_PATH"}
 	writtenPlaces    = []string{"GOPATH", "GOMODCACHE", "GOCACHE", "GOBIN", "CARGO_HOME", "CARGO_TARGET_DIR", "npm_config_cache"}
 	certificateFiles = []string{
 		"SSL_CERT_FILE", "NIX_SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT", "CARGO_HTTP_CAINFO",

@@ -85,7 +85,7 @@ var toolchains = slices.Concat([]toolchain{
 	},
 	{name: "pdm", selectors: []string{".local/share/pdm"}, paths: []string{".local/share/pdm/venv", ".local/share/pdm/python"}, python: true},
 	{name: "rye", selectors: []string{".rye"}, paths: []string{".rye/shims", ".rye/py", ".rye/self", ".rye/tools"}, python: true},
-	{name: "pixi", selectors: []string{".pixi"}, paths: []string{".pixi/bin", ".pixi/envs"}, prefixes: []string{".pixi/envs/*"}, python: true},
+	{name: "pixi", selectors: []string{".pixi"}, paths: []string{".pixi/bin", ".pixi/envs"}, prefixes: []string{".pixi/envs/*"}},
 	{
 		name: "rustup", selectors: []string{".cargo/bin", ".rustup"},
 		paths:    []string{".cargo/bin", ".cargo/env", ".rustup/toolchains", ".rustup/settings.toml"},

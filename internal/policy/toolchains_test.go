@@ -172,6 +172,35 @@ func TestAVirtualEnvironmentSelectsOnlyPythonsOfTheTable(t *testing.T) {
 	s.wantShown(p, "~/.pyenv/versions/3.13/bin/python", "~/.local/share/uv/python/cpython/bin/python")
 }
 
+func TestAVirtualEnvironmentGetsOnlyTheInterpreterOfConda(t *testing.T) {
+	s := newScratchHome(t, "")
+	for _, prefix := range []string{"~/miniforge3", "~/miniforge3/envs/a", "~/miniforge3/envs/b"} {
+		s.programs(prefix+"/bin/python", prefix+"/lib/libpython.so", prefix+"/conda-meta/history", prefix+"/etc/conda/activate.d/keys.sh")
+	}
+	for _, prefix := range []string{"~/miniforge3", "~/miniforge3/envs/a"} {
+		s.write("~/app/.venv/pyvenv.cfg", s.path("home = "+prefix+"/bin\n"))
+		p, _ := s.with("PATH=/usr/bin")
+		s.wantShown(p, prefix+"/bin/python", prefix+"/lib/libpython.so", "!"+prefix+"/etc/conda/activate.d/keys.sh", "!~/miniforge3/envs/b/bin/python")
+	}
+}
+
+func TestALinkIntoARepositoryShowsOnlyItsProgram(t *testing.T) {
+	s := newScratchHome(t, "", "~/work/.git/HEAD", "~/work/tool/lib/source")
+	s.programs("~/work/tool/bin/tool")
+	s.link("~/bin/tool", "~/work/tool/bin/tool")
+	p, _ := s.with("PATH=~/bin")
+	s.wantShown(p, "~/work/tool/bin/tool", "!~/work/tool/lib/source")
+}
+
+func TestSettingsThatAreNotCopiedAreSaid(t *testing.T) {
+	s := newScratchHome(t, "", "~/.bundle/config", "~/.gradle/gradle.properties", "~/app/Gemfile", "~/app/poetry.lock")
+	p, env := s.with("BUNDLE_FROZEN=true", "BUNDLE_GEMS__EXAMPLE__COM=canary", "PYTHONPATH=src:~/unseen:~/app/lib")
+	h.Equal(t, len(p.Once), 1)
+	h.Contains(t, p.Once[0], "~/.bundle/config do not apply")
+	h.Equal(t, lookupEnv(env, "BUNDLE_FROZEN")+" "+lookupEnv(env, "PYTHONPATH"), "true src:"+s.path("~/app/lib"))
+	h.Lacks(t, strings.Join(env, "\n"), "canary")
+}
+
 func TestAnActiveEnvironmentWithoutItsInterpreterIsSaid(t *testing.T) {
 	for interpreter, said := range map[string]int{"~/own/bin/python3": 1, "~/.pyenv/versions/3/bin/python3": 0} {
 		s := newScratchHome(t, "", "~/app/.venv/pyvenv.cfg")

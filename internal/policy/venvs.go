@@ -3,7 +3,10 @@ package policy
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 )
 
 // venvNames are where a project keeps its virtual environment.
@@ -12,6 +15,9 @@ var venvNames = []string{".venv", "venv"}
 // venvParts leave out whatever else shares the directory, as after `python -m venv .`.
 var venvParts = []string{"pyvenv.cfg", "bin", "lib", "lib64", "include", "share"}
 
+// interpreterParts are what a conda environment's Python needs in order to run, and to build extensions.
+var interpreterParts = []string{"bin", "lib", "include", "share", "ssl", "compiler_compat"}
+
 // mountVirtualEnvironments shows the active one, and the interpreters of the project's.
 func (b *builder) mountVirtualEnvironments() {
 	if active := b.inRealHome(b.getenv("VIRTUAL_ENV")); filepath.IsAbs(active) {
@@ -19,6 +25,7 @@ func (b *builder) mountVirtualEnvironments() {
 			for _, part := range venvParts {
 				b.showInHome(active+"/"+part, "toolchain", "it is the active virtual environment")
 			}
+			b.hideBesideToolchain(active+"/pip.conf", "pip")
 		}
 		b.selectInterpreter(b.probe, active)
 	}
@@ -44,8 +51,24 @@ func (b *builder) selectInterpreter(files *probe, venv string) {
 			named = append(named, strings.TrimSpace(value))
 		}
 	}
+	why := "has the interpreter of " + b.Display(venv)
 	for _, path := range named {
-		b.selectToolchains(path, "has the interpreter of "+b.Display(venv), func(t *toolchain) bool { return t.python })
+		b.selectToolchains(path, why, func(t *toolchain) bool { return t.python })
+		b.showCondaInterpreter(b.inRealHome(path), "it "+why)
+	}
+}
+
+// showCondaInterpreter shows no other environment, and nothing of this one's activation, which may hold secrets.
+func (b *builder) showCondaInterpreter(path, reason string) {
+	prefix, _, _ := strings.Cut(path+"/", "/bin/")
+	inHome, _ := strings.CutPrefix(prefix, b.host.Home+"/")
+	isListed := func(t toolchain) bool {
+		return slices.ContainsFunc(t.prefixes, func(pattern string) bool { return doublestar.MatchUnvalidated(pattern, inHome) })
+	}
+	if inHome != prefix && slices.ContainsFunc(toolchains, isListed) && b.isUsersEnvironment(prefix, "conda-meta/history") {
+		for _, part := range interpreterParts {
+			b.showInHome(prefix+"/"+part, "toolchain", reason)
+		}
 	}
 }
 

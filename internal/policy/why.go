@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -74,7 +75,9 @@ func (p *Policy) whyUnseen(path string, r route, unseen []string) api.Answer {
 	} else if p.stored(Storage{}, path+"/") != "" && !p.isSealed(path) {
 		answer.Access, answer.Reason = api.Private, name+" on the host is not in the sandbox, which has a home and a /tmp of its own"
 	}
-	switch why := p.tooWide(r.real); {
+	switch why, source := p.tooWide(r.real), cmp.Or(p.hiddenBy(path), p.hiddenBy(r.real)); {
+	case source != "":
+		answer.Access, answer.Reason = api.Hidden, name+" is hidden on purpose, by hide ("+source+")"
 	case p.leadsToShown(r.real) && why != "":
 		answer.Reason, answer.Fix = answer.Reason+", as "+why, "Show only the part that is needed, with --ro"
 	case p.keptOut(path):
@@ -85,6 +88,9 @@ func (p *Policy) whyUnseen(path string, r route, unseen []string) api.Answer {
 		answer.Fix = "Use its real path, " + p.Display(r.real)
 	case r.node.mode&unix.S_IFMT == unix.S_IFCHR:
 		answer.Fix = p.addition("rw", r.real)
+	case r.node.mode&unix.S_IFMT == unix.S_IFSOCK:
+		answer.Reason += ". It is a socket, and whoever can read that can do all that its server offers, outside the sandbox"
+		answer.Fix = p.addition("ro", path)
 	case r.node.exists() && p.sees(path):
 		answer.Fix = p.addition("ro", p.widened(r.real))
 	case r.node.exists() && len(r.links) > 0:
@@ -128,7 +134,11 @@ func (p *Policy) addition(key, path string) string {
 		name, word = "~/"+rest, "~/"+printable.Command([]string{rest})
 	}
 	verb := map[string]string{"ro": "read", "rw": "write"}[key]
-	return fmt.Sprintf("To let sessions %s it, add --%s %s, or %[2]s = [%[4]s] to the config", verb, key, word, strconv.Quote(name))
+	fix := fmt.Sprintf("To let sessions %s it, add --%s %s, or %[2]s = [%[4]s] to the config", verb, key, word, strconv.Quote(name))
+	if secrets := credentialsIn(path); len(secrets) > 0 {
+		fix += ". It holds " + someOf(secrets) + ", which you may want to add to hide first"
+	}
+	return fix
 }
 
 // whySeen is about a path without a symlink in it.
@@ -136,6 +146,9 @@ func (p *Policy) whySeen(path string) api.Answer {
 	name := p.Display(path)
 	if g, isGuarded := p.coverOf(path); isGuarded {
 		return p.whyGuarded(path, g)
+	}
+	if source := p.hiddenBy(path); source != "" && !exists(path) {
+		return api.Answer{Access: api.Hidden, Reason: name + " does not exist. Once it does, it is hidden from the sessions that start, by hide (" + source + ")"}
 	}
 	var mount sandbox.Mount
 	for _, m := range p.mounts {

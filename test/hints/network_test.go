@@ -104,6 +104,10 @@ func TestGrantsCanBeListedAndTakenBack(t *testing.T) {
 		h.Contains(t, e.Opty("allow", "--revoke", "never.test", "everywhere.test").Exits(1).Stderr, "never.test was not granted", "everywhere.test is still granted by")
 		shell.Leave()
 
+		e.Opty("allow", "*.wide.test", "a.wide.test").OK()
+		h.Contains(t, e.Opty("allow", "--revoke", "a.wide.test").Exits(1).Stderr, "still allowed by the rule *.wide.test")
+		e.Opty("allow", "--revoke", "*.wide.test").OK()
+
 		e.Opty("allow", "--save", "c.test", "d.test").OK()
 		e.Opty("allow", "--revoke", "c.test").Exits(1)
 		e.Opty("allow", "--revoke", "--save", "c.test").OK()

@@ -42,6 +42,7 @@ func TestTheHintForAMissingPathWorks(t *testing.T) {
 		h.Contains(t, e.Opty("run", "greet").Exits(127).Stderr, "command not found", "--ro ~/tools/bin")
 		h.Contains(t, e.Opty("run", "./script").Exits(127).Stderr, "--ro ~/interpreters/sh")
 		h.Contains(t, said(e.Inside("cat ~/notes/todo 2>&1 | tail").OK()), "--ro ~/notes/todo")
+		h.Contains(t, e.Inside("printf open >&2; cat ~/notes/todo 2>&1").Fails().Stderr, "open\nopty: ")
 		h.Contains(t, said(e.Inside("cat ~/notes/todo", "--tty").Fails()), "--ro ~/notes/todo")
 	})
 }
@@ -91,14 +92,15 @@ func TestAGoReplacementOutsideIsHinted(t *testing.T) {
 func TestWhatWouldFailOutsideTooGetsNoHint(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *h.Env) {
 		e.Write("~/notes", "")
-		script := "cat ~/nothing ../nothing /nothing nothing /tmp/nothing; no-such-program; ls $PWD/x /usr/x /proc/x /dev/fd/9 /dev/fd/5; echo $HOME /tmp ~/code .. not found >&2; echo ~/notes >&2; exit 1"
+		script := "cat ~/nothing ../nothing /nothing nothing /tmp/nothing; no-such-program; ls $PWD/x /usr/x /proc/x /dev/fd/9 /dev/fd/5; echo $HOME /tmp ~/code .. not found >&2; echo ~/notes >&2;" +
+			"echo x not found in /usr/bin:$HOME/notes:/bin >&2; echo cannot connect to 192.0.2.1:80: timeout >&2; exit 1"
 		h.Equal(t, said(e.Inside(script).Fails()), "")
 	})
 }
 
 func TestNoHintInvitesShowingCredentials(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *h.Env) {
-		names := []string{"~/.ssh/id_test", "~/.aws/config", "~/.config/gh/hosts.yml", "~/.netrc", "~/keys/server.pem", "~/code/other/.env"}
+		names := []string{"~/.ssh/id_test", "~/.aws/config", "~/.config/gh/hosts.yml", "~/.netrc", "~/keys/server.pem", "~/code/other/.env", "~/work/secrets/db.txt", "~/work/api_token"}
 		for _, name := range names {
 			e.Write(name, "canary\n")
 		}
@@ -109,6 +111,7 @@ func TestNoHintInvitesShowingCredentials(t *testing.T) {
 				h.Lacks(t, text, "--ro", "ro = ")
 			}
 		}
+		h.Contains(t, e.Opty("why", "../other").OK().Stdout, "--ro ~/code/other", "It holds .env")
 		h.Lacks(t, e.Opty("why", "~").OK().Stdout+e.Opty("why", "~/.config").OK().Stdout, "--ro ~")
 	})
 }
@@ -120,6 +123,7 @@ func TestReadOnlyPlacesAreExplained(t *testing.T) {
 		e.Vars = append(e.Vars, "PATH="+h.Bin+":/usr/bin:/bin:"+e.Home+"/.cargo/bin")
 		h.Contains(t, said(e.Inside("touch ~/data/set", "--ro", "~/data").Fails()), "is read-only here (flag)", "--rw ~/data")
 		h.Contains(t, said(e.Inside("touch ~/.cargo/bin/new").Fails()), "belongs to a toolchain", "outside")
+		h.Contains(t, said(e.Inside("touch ~/.cargo/bin/cargo").Fails()), "belongs to a toolchain")
 		h.Contains(t, said(e.Inside("/bin/mkdir /usr/local/opty-test").Fails()), "/usr/local/opty-test is part of the system")
 	})
 }

@@ -2,6 +2,7 @@ package hints
 
 import (
 	"encoding/json"
+	"path/filepath"
 	"testing"
 
 	h "opencode-pty-supervisor/test/harness"
@@ -38,6 +39,24 @@ func TestWhyAgreesWithWhatASessionFinds(t *testing.T) {
 	})
 }
 
+func TestHideWinsOverWhatIsShownBeneathIt(t *testing.T) {
+	eachUser(t, func(t *testing.T, e *h.Env) {
+		e.Write("~/vault/part/key.txt", "canary\n")
+		h.Equal(t, e.Inside("cat ~/vault/part/*", "--ro", "~/vault/part").OK().Stdout, "canary\n")
+		e.Config(`hide = ["~/vault", "**/*.secret"]`)
+		for _, flag := range []string{"--ro", "--rw"} {
+			result := e.Inside("cat ~/vault/part/*", flag, "~/vault/part").Fails()
+			h.Contains(t, result.Stderr, "~/vault/part appears empty, since hide")
+			h.Equal(t, result.Stdout, "")
+		}
+		for _, name := range []string{"~/vault/part/key.txt", "./new/a.secret"} {
+			answer := e.Opty("why", name).OK().Stdout
+			h.Contains(t, answer, "hidden: ")
+			h.Lacks(t, answer, "--ro")
+		}
+	})
+}
+
 func TestWhyAnswersForHosts(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *h.Env) {
 		e.Config("allow = [\"*.example.com\"]\nhost_ports = [5432]\n")
@@ -46,6 +65,7 @@ func TestWhyAnswersForHosts(t *testing.T) {
 			"a.example.com": {"allowed: ", "*.example.com", "config.toml"}, "https://A.example.com/path": {"allowed: "}, "example.com": {"blocked: ", "opty allow example.com\n"},
 			"a.example.com:22": {"blocked: ", "only on port 80, 443", "opty allow a.example.com:22"}, "git.test:22": {"allowed: ", "--revoke"}, "git.test": {"blocked: "},
 			"localhost:5432": {"allowed: "}, "localhost:3000": {"local: ", "--host-port 3000"}, "127.0.0.1:3000": {"local: "}, "[::1]:3000": {"local: "},
+			"git@git.test:a/b.git": {"allowed: "}, "postgres://a.example.com/db": {"opty allow a.example.com:5432"}, "http://[::1]:3000/": {"local: "},
 			"192.0.2.1:25": {"blocked: ", "--add-host NAME:192.0.2.1 --allow NAME:25"},
 		} {
 			h.Contains(t, subject+" "+e.Opty("why", subject).OK().Stdout, want...)
@@ -63,6 +83,11 @@ func TestCpGetsFilesOut(t *testing.T) {
 		e.Opty("cp", "~/.latest", e.Path("~/copy")).OK()
 		e.Opty("cp", "/var/tmp/x", "x").OK()
 		h.Equal(t, e.Read("shot.png")+e.Read("~/copy")+e.Read("x"), "\x89PNG\x00\x89PNG\x00var\n")
+
+		e.Inside("umask 077; mkdir /tmp/own; echo > /tmp/own/file").OK()
+		e.Opty("cp", "/tmp/own/.", ".").OK()
+		h.Equal(t, e.Outside("stat -c %a own own/file").OK().Stdout, "700\n600\n")
+		e.Opty("cp", "/tmp/own/file", "-").Exits(125)
 
 		e.Opty("shutdown").OK()
 		e.Opty("cp", e.Home+"/.logs", "logs").OK()
@@ -86,7 +111,7 @@ func TestCpFollowsNoLinkOutside(t *testing.T) {
 		h.Contains(t, e.Opty("cp", "/tmp/dir", "out").Exits(1).Stderr, "left out out/etc", "left out out/pipe")
 		h.Equal(t, e.Outside("ls out").OK().Stdout, "ok\n")
 
-		for _, dest := range []string{"planted", "planted-dir", "planted-dir/canary", e.Path("planted-dir")} {
+		for _, dest := range []string{"planted", "planted-dir", "planted-dir/canary", e.Path("planted-dir"), "../" + filepath.Base(e.Path(".")) + "/planted-dir"} {
 			h.Contains(t, e.Opty("cp", "/tmp/dir/ok", dest).Exits(125).Stderr, "symlink")
 		}
 		h.Equal(t, e.Outside("cat ~/private/*").OK().Stdout, "canary\n")

@@ -47,11 +47,16 @@ func (h *Hints) Add(hints []string) {
 }
 
 // Close returns the hints that have not been shown, followed by those of the notices that are new.
+// If there are any, it ends the line that a pipe's output has left open.
 func (h *Hints) Close(notices []string) []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.closed = true
-	return append(h.pending, slices.DeleteFunc(slices.Clone(notices), func(notice string) bool { return slices.Contains(h.known, notice) })...)
+	left := slices.Concat(h.pending, slices.DeleteFunc(slices.Clone(notices), func(notice string) bool { return slices.Contains(h.known, notice) }))
+	if len(left) > 0 && len(h.line) > 0 && !h.onTerminal {
+		_ = WriteAll(stderr, []byte("\n"))
+	}
+	return left
 }
 
 func (h *Hints) followScreen(onTerminal bool) {
@@ -156,7 +161,7 @@ func (h *Hints) show() {
 		text = strings.ReplaceAll(text, "\n", "\r\n")
 	}
 	if len(h.line) > 0 {
-		text = "\r\x1b[m\x1b[K" + text + string(h.line)
+		text = "\r\x1b[K" + text + string(h.line)
 	}
 	h.pending = nil
 	_ = WriteAll(stderr, []byte(text))

@@ -30,6 +30,7 @@ var symptoms = []struct {
 }{
 	{"-only file system", ReadOnly}, {"esource busy", Busy},
 	{"o such file", Missing}, {"not found", Missing}, {"not exist", Missing}, {"not find", Missing}, {"can't cd", Missing}, {"nknown command", Missing},
+	{"ectory nonexistent", Missing},
 	{"ermission denied", Denied},
 	{"onnection refused", Unreachable}, {"ECONNREFUSED", Unreachable}, {"onnect to", Unreachable}, {"is unreachable", Unreachable}, {"ENETUNREACH", Unreachable},
 }
