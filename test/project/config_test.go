@@ -12,11 +12,11 @@ import (
 func TestEditsApplyToTheNextSession(t *testing.T) {
 	h.EachUser(t, func(t *testing.T, e *h.Env) {
 		e.Write("~/data/file", "data")
-		e.Vars = append(e.Vars, "EDITOR=ed")
-		const look = `echo "$EDITOR,$CI,$ONLY"; cat ~/data/file 2>/dev/null; true`
+		e.Vars = append(e.Vars, "BROWSER=ed")
+		const look = `echo "$BROWSER,$CI,$ONLY"; cat ~/data/file 2>/dev/null; true`
 		h.Equal(t, e.Inside(look).OK().Stdout, ",,\n")
 
-		e.Config("\ufeffro = [\"~/data\"]\r\nenv = [\"EDITOR\", \"CI=1\"]\r\n[profile.ci]\r\nenv = [\"CI=2\"]\r\n[project.\"~/code/app\"]\r\nenv = [\"ONLY=here\"]\r\n")
+		e.Config("\ufeffro = [\"~/data\"]\r\nenv = [\"BROWSER\", \"CI=1\"]\r\n[profile.ci]\r\nenv = [\"CI=2\"]\r\n[project.\"~/code/app\"]\r\nenv = [\"ONLY=here\"]\r\n")
 		h.Equal(t, e.Inside(look).OK().Stdout, "ed,1,here\ndata")
 		h.Equal(t, e.Inside(look, "--profile", "ci").OK().Stdout, "ed,2,here\ndata")
 		h.Equal(t, e.Inside(look, "-e", "CI=3").OK().Stdout, "ed,3,here\ndata")

@@ -86,6 +86,17 @@ func runs(launcher int, word string) bool {
 	})
 }
 
+// pastReserve returns the lowest limit that a supervisor can have started with. The last
+// /dev/null that it has open is what it gives up to tell a client that no descriptor is left.
+func pastReserve(pid int) (limit uint64) {
+	for fd := range uint64(200) {
+		if target, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%d", pid, fd)); target == os.DevNull {
+			limit = fd + 1
+		}
+	}
+	return limit
+}
+
 // TestOutOfDescriptors runs out at every step of a launch in turn.
 func TestOutOfDescriptors(t *testing.T) {
 	t.Parallel()
@@ -96,7 +107,7 @@ func TestOutOfDescriptors(t *testing.T) {
 	harness.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_NOFILE, nil, &before))
 
 	failures := 0
-	for limit := uint64(16); ; limit++ {
+	for limit := pastReserve(s.Process.Pid); ; limit++ {
 		harness.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit, Max: before.Max}, nil))
 		r := e.Inside("true", "--private")
 		if r.Status == 0 {

@@ -283,7 +283,7 @@ func (c *checkpoint) record(findings []*finding) (result Result) {
 		return result
 	}
 	if last, ok := c.index.entry(c.LastID); ok && last.Interrupted && last.Target == c.entry.Target {
-		changes = joined(c.remove(last), changes)
+		changes, c.entry.Since = joined(c.remove(last), changes), last.Since
 	}
 	c.entry.Quiet = c.entry.Quiet || c.entry.Kind == api.BySession && c.hasOthersWork(changes)
 	c.add(&c.entry, changes)
