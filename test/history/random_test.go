@@ -170,3 +170,16 @@ func TestAKilledSupervisorLosesNothing(t *testing.T) {
 		}
 	})
 }
+
+// Undoing the removal makes a copy, so the link that is left looks like a file that was moved in.
+func TestALinkIsRemovedAfterItsTwinCameBack(t *testing.T) {
+	h.EachUser(t, func(t *testing.T, e *h.Env) {
+		e.Write("first", "content\n")
+		for _, script := range []string{"ln first second", "echo > other", "rm first"} {
+			e.Inside(script).OK()
+		}
+		e.Opty("undo", "3").OK()
+		h.Lacks(t, e.Opty("undo", "1").OK().Stderr, "did not")
+		h.Equal(t, e.Outside("cat first; test ! -e second").OK().Stdout, "content\n")
+	})
+}

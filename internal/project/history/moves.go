@@ -13,6 +13,12 @@ import (
 // findMoves plans to move such things back, or else to keep them.
 func (p *plan) findMoves(changes []*change, sel selection) {
 	origins := map[int64]*change{}
+	// What had a second link in a covered place can go without loss, even if that link has changed since.
+	for name, l := range p.later {
+		if l.was.isCovered() && !isHeld(name) && p.changeOf(p.target.ID, name) == nil {
+			origins[l.was.inode] = &change{name: name, before: l.was}
+		}
+	}
 	// Where commands overlap, the two halves of a move can be in neighbouring entries.
 	for _, id := range []int64{p.target.ID - 1, p.target.ID + 1, p.target.ID} {
 		for name, data := range p.each(changesBucket, idKey(id), "") {
