@@ -3,6 +3,7 @@
 //
 //	registry.go      an agent, from Register to Leave
 //	conversation.go  whose sessions are whose, and how many each may have
+//	files.go         what its own file tools may read and write
 //	tools.go         the five tools
 package agent
 
@@ -47,6 +48,7 @@ type agent struct {
 	dir     session.Workdir
 	// realRO maps the paths of flags.RO to where they led when the agent registered.
 	realRO map[string]string
+	places policy.OwnPlaces
 	notify func(api.Event)
 	// release gives up what Register set up for the agent.
 	release func()
@@ -68,6 +70,9 @@ func (r *Registry) Register(dir session.Workdir, params api.Register, notify fun
 	}
 	a := &agent{flags: params.Flags, environ: params.Environ, dir: dir, realRO: map[string]string{}, notify: notify, conversations: map[string]*conversation{}}
 	a.flags.Project = p.Project
+	if a.places, err = pinPlaces(p, params.FilePlaces); err != nil {
+		return api.Registered{}, err
+	}
 	for _, path := range a.flags.RO {
 		a.realRO[path], _ = filepath.EvalSymlinks(path)
 	}

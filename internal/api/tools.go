@@ -15,6 +15,7 @@ const (
 // with that. The request's directory is the one that the agent works in.
 type Register struct {
 	Flags
+	FilePlaces
 	Environ Strings `json:"environ,omitempty"`
 	// Placeholders keeps sessions from creating the files that OpenCode would load.
 	Placeholders bool `json:"standIns,omitempty"`

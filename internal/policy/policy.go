@@ -36,6 +36,8 @@ type Policy struct {
 	Routes  netrule.Routes
 	// OpenCodeShell says whether the plugin routes the host's shell tool.
 	OpenCodeShell bool
+	// FileToolsUnchecked says that the policy does not apply to an agent's file tools.
+	FileToolsUnchecked bool
 
 	// Caches are the host's caches that the workspace should lay its own over.
 	Caches []Cache
@@ -81,6 +83,8 @@ type Policy struct {
 	workTrees, linked map[string]string
 	// named has the paths that a config of git's names, with that config.
 	named map[string]string
+	// settingsDirs are the directories in which agents' settings are protected.
+	settingsDirs map[string]bool
 	// gitConfigs are the user's own.
 	gitConfigs []string
 }

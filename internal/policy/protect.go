@@ -31,10 +31,8 @@ func (b *builder) protect() error {
 			b.freeze(path, "it is opty's own socket")
 		}
 	}
-	for _, dir := range []string{b.configHome() + "/opencode", lookupEnv(b.request.Environ, "OPENCODE_CONFIG_DIR")} {
-		if filepath.IsAbs(dir) {
-			b.freeze(dir, "it is OpenCode's own config, with opty's plugin")
-		}
+	for _, dir := range b.openCodeDirs() {
+		b.freeze(dir, "it is OpenCode's own config, with opty's plugin")
 	}
 	for _, m := range slices.Clone(b.mounts) {
 		if m.Kind != sandbox.MountWritable || !b.probe.lstat(m.Path).isDir() {
@@ -53,6 +51,11 @@ func (b *builder) protect() error {
 		}
 	}
 	return nil
+}
+
+func (b *builder) openCodeDirs() []string {
+	dirs := []string{b.configHome() + "/opencode", lookupEnv(b.request.Environ, "OPENCODE_CONFIG_DIR")}
+	return slices.DeleteFunc(dirs, func(dir string) bool { return !filepath.IsAbs(dir) })
 }
 
 // protectTree looks for repositories a little way down, unless dir is one.
@@ -113,7 +116,8 @@ func (b *builder) firstVisit(key string) bool {
 }
 
 func (b *builder) protectSettings(dir string) {
-	if !b.onlyGit && b.firstVisit("settings "+dir) {
+	if !b.onlyGit && !b.settingsDirs[dir] {
+		b.settingsDirs[dir] = true
 		b.protectListed(dir, knownSettings)
 	}
 }

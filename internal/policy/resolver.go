@@ -179,7 +179,7 @@ type builder struct {
 }
 
 func newBuilder(p *Policy, request Request) *builder {
-	p.request, p.probe = request, newProbe()
+	p.request, p.probe, p.settingsDirs = request, newProbe(), map[string]bool{}
 	p.workTrees, p.linked, p.named = map[string]string{}, map[string]string{}, map[string]string{}
 	return &builder{
 		Policy:  p,

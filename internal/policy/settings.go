@@ -72,6 +72,10 @@ func (b *builder) readSettings() error {
 	git, source := last(layers, "commit", func(l config.Layer) *string { return l.Git })
 	b.gitReadOnly = git == "read-only"
 	b.note("git", git, source)
+	fileTools, source := last(layers, "checked", func(l config.Layer) *string { return l.FileTools })
+	if b.FileToolsUnchecked = fileTools == "unchecked"; source != byDefault {
+		b.note("file_tools", fileTools, source)
+	}
 
 	for _, layer := range layers {
 		b.addLists(layer)
@@ -174,6 +178,9 @@ func restrictions(section config.Layer, dir string) config.Layer {
 	}
 	if isGitReadOnly(section) {
 		inherited.Git = section.Git
+	}
+	if section.FileTools != nil && *section.FileTools == "checked" {
+		inherited.FileTools = section.FileTools
 	}
 	return inherited
 }

@@ -44,3 +44,7 @@ func (s *supervisor) serveTool(c *connection, call *api.Tool) error {
 func (s *supervisor) forget(_ context.Context, forget api.Forget) (api.None, error) {
 	return api.None{}, s.agents.Forget(forget)
 }
+
+func (s *supervisor) checkFile(_ context.Context, check api.CheckFile) (api.FileVerdict, error) {
+	return s.agents.CheckFile(check)
+}

@@ -53,6 +53,8 @@ var operations = map[string]operation{
 	api.OpTool:     streaming((*supervisor).serveTool),
 	api.OpForget:   answering((*supervisor).forget),
 	api.OpShutdown: (*supervisor).shutdown,
+
+	api.OpCheckFile: answering((*supervisor).checkFile),
 }
 
 // streaming makes an operation that sends its own frames.

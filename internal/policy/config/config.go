@@ -30,6 +30,7 @@ type Layer struct {
 	CPUs      *float64
 	Grace     *time.Duration
 	Git       *string // "commit" or "read-only"
+	FileTools *string // "checked" or "unchecked"
 	Nested    *bool
 	Clipboard *bool // sessions may write the person's clipboard
 	Proxy     *netrule.Proxy

@@ -23,6 +23,7 @@ func (l *Layer) setters(home homeDir) map[string]setter {
 		"cpus":       one(&l.CPUs, textOrNumber("a number such as 2 or 1.5", parseCPUs)),
 		"grace":      one(&l.Grace, textOrNumber(`a duration such as "2s"`, parseGrace)),
 		"git":        one(&l.Git, text(`"commit" or "read-only"`, parseGit)),
+		"file_tools": one(&l.FileTools, text(`"checked" or "unchecked"`, parseFileTools)),
 		"nested":     one(&l.Nested, boolean),
 		"clipboard":  one(&l.Clipboard, boolean),
 		"proxy":      l.setProxy,
@@ -140,6 +141,13 @@ func parseGrace(s string) (time.Duration, error) {
 func parseGit(s string) (string, error) {
 	if s != "commit" && s != "read-only" {
 		return "", fmt.Errorf(`expected "commit" or "read-only", not %q`, s)
+	}
+	return s, nil
+}
+
+func parseFileTools(s string) (string, error) {
+	if s != "checked" && s != "unchecked" {
+		return "", fmt.Errorf(`expected "checked" or "unchecked", not %q`, s)
 	}
 	return s, nil
 }

@@ -1,0 +1,65 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/printable"
+)
+
+// maxNotes keeps the note on a search's results short.
+const maxNotes = 3
+
+// CheckFile says whether an agent's file tools may use some paths. A caller must take an error for a refusal.
+func (r *Registry) CheckFile(check api.CheckFile) (verdict api.FileVerdict, err error) {
+	a, _, err := r.find(check.Token, shellConversation)
+	if err != nil {
+		return verdict, err
+	}
+	p, err := r.sessions.Resolve(a.dir, a.currentFlags(), a.environ)
+	if err != nil || p.FileToolsUnchecked {
+		return verdict, err
+	}
+	files := p.Files(a.places)
+	var notes []string
+	for i, path := range check.Paths {
+		if !filepath.IsAbs(path) || len(path) >= unix.PathMax || strings.Contains(path, "\x00") {
+			return api.FileVerdict{}, fmt.Errorf("%.200q is not an absolute path of fewer than %d bytes", path, unix.PathMax)
+		}
+		refusal, note := files.Check(path, check.Write)
+		if refusal != "" {
+			verdict.Refusal, verdict.Refused = cmp.Or(verdict.Refusal, printable.Text(refusal)), append(verdict.Refused, i)
+			continue
+		}
+		if note != "" && len(notes) < maxNotes && !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
+		if check.Search {
+			verdict.Excluded = append(verdict.Excluded, files.RefusedBeneath(path)...)
+		}
+	}
+	verdict.Note = printable.Text(strings.Join(notes, ". "))
+	return verdict, nil
+}
+
+// pinPlaces records where an agent's own places lead when it registers. It leaves out
+// one that is reached through a symlink which a session could have made.
+func pinPlaces(p *policy.Policy, given api.FilePlaces) (policy.OwnPlaces, error) {
+	places := policy.OwnPlaces{Scratch: given.Scratch}
+	for i, path := range slices.Concat(given.Readable, given.Writable) {
+		if !filepath.IsAbs(path) {
+			return places, fmt.Errorf("the agent's own place %.200q is not an absolute path", path)
+		}
+		if target, err := p.Destination(path); err == nil {
+			places.Trees = append(places.Trees, policy.OwnTree{Name: filepath.Clean(path), Real: target, Writable: i >= len(given.Readable)})
+		}
+	}
+	return places, nil
+}
