@@ -64,6 +64,15 @@ func (a agent) sh(script string) string {
 	return a.call("pty_spawn", args{"command": "sh", "args": []string{"-c", script}}).ID
 }
 
+// shLater runs the script only after pty_spawn has returned. A hint is given once, and the
+// result of pty_spawn carries those of a command that is quick enough.
+func (a agent) shLater(script string) string {
+	a.t.Helper()
+	id := a.sh("read go; " + script)
+	a.call("pty_write", args{"id": id, "data": `\n`})
+	return id
+}
+
 func (a agent) finish(id string) api.ToolResult {
 	a.t.Helper()
 	return a.call("pty_read", args{"id": id, "waitExit": true})
@@ -109,11 +118,11 @@ func TestResultsSayWhatToDoNext(t *testing.T) {
 	a := connect(t, h.New(t))
 	timed := a.finish(a.call("pty_spawn", args{"command": "sleep", "args": []string{"1000"}, "timeoutSeconds": 1}).ID)
 	h.Contains(t, timed.Text, `exitCode="124" timedOut="true"`, "timed out after 1s")
-	h.Contains(t, a.finish(a.sh("getent hosts blocked.test")).Text, "opty allow blocked.test", "Only the user can")
+	h.Contains(t, a.finish(a.shLater("getent hosts blocked.test")).Text, "opty allow blocked.test", "Only the user can")
 	a.refused("pty_spawn", args{"command": "ls -l"}, "put its arguments in args")
 
 	h.Need(t, "python3", "python3")
-	server := a.sh(`python3 -c 'import socket; s = socket.create_server(("127.0.0.1", 8123)); print("up"); input()'`)
+	server := a.shLater(`python3 -c 'import socket; s = socket.create_server(("127.0.0.1", 8123)); print("up"); input()'`)
 	h.Contains(t, a.call("pty_read", args{"id": server, "waitFor": "^up"}).Text, "opty publish 8123")
 }
 
@@ -159,9 +168,9 @@ func TestTheModelIsToldOfHeldChanges(t *testing.T) {
 	e := h.New(t)
 	e.Write(".mcp.json", "{}")
 	a := connect(t, e)
-	running := a.sh("echo x > .mcp.json; echo written; read line")
+	running := a.shLater("echo x > .mcp.json; echo written; read line")
 	h.Contains(t, a.call("pty_read", args{"id": running, "waitFor": "written"}).Text, "held for review: .mcp.json", "opty review", "Only the user can accept")
-	h.Contains(t, a.finish(a.sh("echo x > opencode.json")).Text, "WARNING: opencode.json was created")
+	h.Contains(t, a.finish(a.shLater("echo x > opencode.json")).Text, "WARNING: opencode.json was created")
 	h.Equal(t, e.Read(".mcp.json"), "{}")
 	h.Contains(t, e.Opty("ls").OK().Stderr, "WARNING: opencode.json was created") // what the model saw does not count as shown
 }
