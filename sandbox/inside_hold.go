@@ -36,7 +36,7 @@ func (h *holder) hold(g Guard) error {
 	held := false
 	err = guardAt(opener(g.Path), func(target int, stat *unix.Stat_t) error {
 		mounted := isMounted(g.Path)
-		switch held = source >= 0 && isDir(stat) == isDir(&sourceStat) && (mounted || !isSymlink(stat)); {
+		switch held = source >= 0 && isDir(stat) == isDir(&sourceStat) && (mounted || g.OverLink || !isSymlink(stat)); {
 		case !held && mounted && source < 0:
 			return nil
 		case !held:

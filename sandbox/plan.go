@@ -155,6 +155,8 @@ type Guard struct {
 	// though its directory still lists the name. Uncover takes an earlier cover away, which
 	// shows the earlier source for a moment. Without it, the new mounts go on top.
 	Absent, Uncover bool
+	// OverLink lets a Source that is a file be shown in place of a symlink of the host's.
+	OverLink bool
 }
 
 // A FileID identifies a file for as long as it exists.

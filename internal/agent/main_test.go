@@ -43,6 +43,7 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	host := rig.Host(t)
 	placeholders := placeholder.Keeper(host.StateDir + "/stand-ins")
+	host.IsPlaceholder = placeholders.Has
 	sessions := session.NewManager(session.Options{
 		Resolver: policy.NewResolver(host), Pool: newPool(t, host, placeholders), Limiter: &session.Limiter{Absent: os.ErrNotExist},
 		MaxSessions: 2 * tools.MaxPerProject, Log: slog.New(slog.DiscardHandler),

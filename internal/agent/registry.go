@@ -4,6 +4,7 @@
 //	registry.go      an agent, from Register to Leave
 //	conversation.go  whose sessions are whose, and how many each may have
 //	files.go         what its own file tools may read and write
+//	placeholders.go  the names that sessions must not create
 //	tools.go         the five tools
 package agent
 
@@ -14,13 +15,11 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"opencode-pty-supervisor/internal/agent/placeholder"
 	"opencode-pty-supervisor/internal/agent/tools"
 	"opencode-pty-supervisor/internal/api"
-	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/printable"
 	"opencode-pty-supervisor/internal/session"
 )
@@ -78,7 +77,7 @@ func (r *Registry) Register(dir session.Workdir, params api.Register, notify fun
 	}
 	removeDir := r.sessions.AddAgentDir(dir.Path)
 	if a.release = removeDir; params.Placeholders {
-		hold, err := r.holdPlaceholders(p, dir.Path)
+		hold, err := r.holdPlaceholders(p, dir.Path, openCodeNames)
 		if err != nil {
 			removeDir()
 			return api.Registered{}, err
@@ -91,29 +90,6 @@ func (r *Registry) Register(dir session.Workdir, params api.Register, notify fun
 	defer r.mu.Unlock()
 	r.byToken[token] = a
 	return api.Registered{Token: token, Project: p.Project, Notices: printable.Texts(p.Warnings), OpenCodeShell: p.OpenCodeShell}, nil
-}
-
-// holdPlaceholders covers every level from dir upwards that sessions can write, for
-// the sessions that already run too.
-func (r *Registry) holdPlaceholders(p *policy.Policy, dir string) (*placeholder.Hold, error) {
-	var places []placeholder.Place
-	var paths []string
-	for ; dir != "/"; dir = filepath.Dir(dir) {
-		for _, name := range placeholder.Names {
-			place := placeholder.Place{Path: dir + "/" + name}
-			if p.GitDir != "" && strings.HasPrefix(place.Path, p.Project+"/") {
-				place.Exclude, place.WorkTree = p.GitDir+"/info/exclude", p.Project
-			}
-			if p.Protectable(place.Path) {
-				places, paths = append(places, place), append(paths, place.Path)
-			}
-		}
-	}
-	hold, err := r.placeholders.Hold(places)
-	if err == nil {
-		r.sessions.Protect(paths)
-	}
-	return hold, err
 }
 
 // Leave ends an agent's sessions, and only then removes its placeholders.

@@ -68,7 +68,7 @@ func TestAShownPathIsDroppedOnceItLeadsElsewhere(t *testing.T) {
 func TestPlaceholdersProtectRunningSessionsAndLeaveWithTheAgent(t *testing.T) {
 	f := newFixture(t)
 	earlier := f.register("app", api.Register{})
-	id := earlier.spawn(stay + "; test -e opencode.json && ! test -w opencode.json")
+	id := earlier.spawn(stay + "; test -L opencode.json && ! rm opencode.json && ! echo x > opencode.json")
 	holder := f.register("app", api.Register{Placeholders: true})
 
 	earlier.call(tools.NameWrite, args{"id": id, "data": "\n"})

@@ -31,6 +31,8 @@ type Host struct {
 	// ExposureMark names the file that exists if sessions could ever write a tree.
 	// The caller fills it in too, since policy does not know how state is stored.
 	ExposureMark func(tree string) string
+	// IsPlaceholder, if the caller sets it, reports whether opty has made what is at a path.
+	IsPlaceholder func(path string) bool
 
 	root     bool
 	homeLink string // the home's customary name, if a symlink is in that

@@ -41,10 +41,15 @@ type Protected struct {
 	OmitSamples bool
 	// Inert says that a link of git's leads only where git's own links do.
 	Inert bool
+	// Placeholder says that it is a symlink of opty's, which stands for a missing file.
+	Placeholder bool
 }
 
 // hold gives sessions their own version of what path leads to, and fixes the way there.
 func (b *builder) hold(path string, role Role, reason string) {
+	if b.holdPlaceholder(path, reason) {
+		return
+	}
 	r, found := b.list(path, role, reason)
 	if b.pinIfThere(path, r); found == nil || b.onlyGit || found.Held {
 		return
@@ -56,6 +61,21 @@ func (b *builder) hold(path string, role Role, reason string) {
 	}
 	found.Held = true
 	b.followLinks(r.real, 0, func(link, reason string) { b.hold(link, Settings, reason) })
+}
+
+// holdPlaceholder holds the link itself, as a file that sessions have yet to write.
+func (b *builder) holdPlaceholder(path, reason string) bool {
+	dir := b.probe.follow(parentOf(path))
+	link := dir.real + "/" + filepath.Base(path)
+	if b.host.IsPlaceholder == nil || !b.probe.lstat(link).isLink() || !b.host.IsPlaceholder(link) || b.IsUnprotected(link) {
+		return false
+	}
+	if found := b.record(Protected{Path: link, Name: filepath.Clean(path), Reason: reason, Placeholder: true}); found != nil {
+		found.Held = found.Held || !b.onlyGit
+		b.listLinks(dir, reason)
+		b.pinSteps(&step{dir.real, dir.last})
+	}
+	return true
 }
 
 // freeze makes what path leads to read-only, and fixes the way there.

@@ -116,9 +116,10 @@ func Run(ctx context.Context, config Config) error {
 	}
 	s.state = project.Dir(s.host.StateDir)
 	s.host.Socket, s.host.Programs, s.host.ExposureMark = s.Socket, install.All(), s.state.Exposure
-	s.resolver, s.gate = policy.NewResolver(s.host), peer.NewGate(s.Pin)
 	placeholders := placeholder.Keeper(s.host.StateDir + "/stand-ins")
 	placeholders.Sweep()
+	s.host.IsPlaceholder = placeholders.Has
+	s.resolver, s.gate = policy.NewResolver(s.host), peer.NewGate(s.Pin)
 	s.held = held.Options{State: s.state, Home: s.host.Home, IsPlaceholder: placeholders.Has}
 	if s.log, err = openLog(s.OnDemand, project.Dir(s.host.StateDir)); err != nil {
 		return err

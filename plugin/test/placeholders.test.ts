@@ -1,7 +1,11 @@
 import assert from "node:assert/strict"
+import { once } from "node:events"
 import { readdirSync } from "node:fs"
-import { everywhere } from "./driven.ts"
-import { kill, PLACEHOLDERS, script } from "./world.ts"
+import { it } from "node:test"
+import { Driven, everywhere } from "./driven.ts"
+import { Model } from "./model.ts"
+import { configure } from "./opencode.ts"
+import { kill, OPENCODE, PATIENCE, PLACEHOLDERS, script, World } from "./world.ts"
 
 // Writes each name in place, after moving it, and after removing it. Ends with what the session then sees.
 const PLANT = `plant() { if [ $name = .opencode ]; then mkdir -p $1 && echo planted > $1/a.js; else echo planted > $1; fi; }
@@ -21,8 +25,8 @@ everywhere("sessions can plant nothing at any level that the agent reads", async
   const exclude = world.read(".git/info/exclude")
   const agent = await load(world.path("pkg/app"))
 
-  assert.equal((await agent.shell(PLANT, world.project)).stdout, "9\n")
-  assert.match(await agent.finish(script(PLANT, { workdir: world.project })), /\n0\| 9\n/)
+  assert.equal((await agent.shell(PLANT, world.project)).stdout, "15\n")
+  assert.match(await agent.finish(script(PLANT, { workdir: world.project })), /\n0\| 15\n/)
   assert.equal(await world.run("sh", "-c", "grep -Rl planted . --exclude-dir=.git | wc -l"), "0\n")
   assert.equal(await status(), "?? pkg/app/opencode.json\n")
 
@@ -45,3 +49,23 @@ everywhere("placeholders that a crash left are removed at the next start", async
   await world.opty("denials")
   assert.deepEqual(readdirSync(world.project), [".git"])
 })
+
+for (const version of ["v2", "v1"] as const) {
+  void it(`OpenCode ${version} starts among placeholders, and leaves them as they are`, PATIENCE, async (t) => {
+    const world = await World.create(t)
+    const model = await Model.start(t)
+    configure(world, version, model)
+    await new Driven(world, process.execPath, "v2", world.project).send("tools")
+    const links = () => readdirSync(world.project, { withFileTypes: true }).filter((entry) => entry.isSymbolicLink())
+    assert.equal(links().length, 4)
+
+    const flags = version === "v2" ? ["--standalone"] : []
+    const agent = world.spawn([OPENCODE[version], "run", ...flags, "--title", "test", "go"])
+    agent.stdin.end()
+    await model.hear()
+    model.stop()
+    assert.deepEqual(await once(agent, "exit"), [0, null])
+    assert.equal(links().length, 4)
+    assert.equal(await world.run("git", "status", "--porcelain"), "")
+  })
+}

@@ -59,7 +59,7 @@ async function exercise(world: World, agent: Driven): Promise<void> {
 
   const shell = await agent.shell("cat /tmp/note ~/canary; echo planted > opencode.json; exit 3")
   assert.deepEqual([shell.stdout, shell.status], ["got:hello\n", 3])
-  assert.doesNotMatch(world.read("opencode.json"), /planted/)
+  assert.throws(() => world.read("opencode.json"), /ENOENT/)
 
   const killed = await agent.spawn({ command: "cat" })
   assert.match(await agent.call("pty_kill", { id: killed }), /status="killed"/)

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict"
 import { type ChildProcess, execFile, spawn } from "node:child_process"
 import { once } from "node:events"
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, watch, writeFileSync } from "node:fs"
+import { lstatSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, watch, writeFileSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { dirname, resolve } from "node:path"
 import type { TestContext } from "node:test"
@@ -10,7 +10,7 @@ import { array, object, string } from "zod"
 
 /** Ends a test that hangs. No test may depend on it to pass. */
 export const PATIENCE = { timeout: 180_000 }
-export const PLACEHOLDERS = [".opencode", "opencode.json", "opencode.jsonc"]
+export const PLACEHOLDERS = [".opencode", "opencode.json", "opencode.jsonc", "tui.json", "tui.jsonc"]
 export const BIN = fromRunner("OPTY_TEST_BIN")
 export const OPENCODE = { v1: fromRunner("OPENCODE_V1"), v2: fromRunner("OPENCODE_V2") }
 export type Version = keyof typeof OPENCODE
@@ -70,7 +70,7 @@ export class World {
   }
 
   has(name: string): boolean {
-    return existsSync(this.path(name))
+    return lstatSync(this.path(name), { throwIfNoEntry: false }) !== undefined
   }
 
   configure(toml: string): void {

@@ -2,146 +2,128 @@ package placeholder
 
 import (
 	"errors"
-	"fmt"
 	"hash/fnv"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
-	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/filelock"
 )
 
-// settleTime lets an editor or git finish replacing a file before a placeholder
-// takes its name.
-const settleTime = 100 * time.Millisecond
-
 // A Keeper is the directory of records, which a user's supervisors share.
 type Keeper string
 
-// A Hold is one user of some placeholders.
-type Hold struct {
-	keeper Keeper
-	places []Place
-	events *os.File
-
-	mu      sync.Mutex
-	records []*os.File // nil once released
-}
-
-// Hold makes sure that something is at each place until Release. One that the
-// user removes comes back, and one that the user edits becomes visible to git.
-func (k Keeper) Hold(places []Place) (*Hold, error) {
-	for _, place := range places {
-		if _, err := os.Stat(place.Path); err != nil {
-			if _, err := os.Readlink(place.Path); err == nil {
-				return nil, fmt.Errorf("%q is a symlink that leads nowhere, so a session could supply what OpenCode loads from it; remove it, or create its target", place.Path)
-			}
-		}
+// Has reports whether path is a placeholder that has nothing of the user's.
+func (k Keeper) Has(path string) bool {
+	if k.isLinked(path) {
+		return true
 	}
-	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	file, err := os.Open(k.recordOf(path))
 	if err != nil {
-		return nil, fmt.Errorf("watch OpenCode's files: %w. Raise the sysctl fs.inotify.max_user_instances", err)
+		return false
 	}
-	h := &Hold{keeper: k, places: places, events: os.NewFile(uintptr(fd), "inotify"), records: []*os.File{}}
-	if err := h.review(); err != nil {
-		h.Release()
-		return nil, fmt.Errorf("keep sessions from creating OpenCode's files: %w", err)
-	}
-	go h.follow()
-	return h, nil
+	defer file.Close()
+	r, _ := load(file)
+	return r != nil && k.isInert(r)
 }
 
-func (h *Hold) follow() {
-	for buffer := make([]byte, 64<<10); ; {
-		if _, err := h.events.Read(buffer); err != nil {
-			return
-		}
-		time.Sleep(settleTime)
-		_ = h.review() // if a session takes a name that was not put back, that is reported
+func (k Keeper) recordOf(path string) string { return filepath.Join(string(k), keyOf(path)) }
+
+func (k Keeper) isInert(r *record) bool {
+	switch {
+	case r.Place.Dir:
+		return r.Place.hasOnlyLitter()
+	case r.Content != "":
+		return string(read(r.Place.Path)) == r.Content
 	}
+	return k.isLinked(r.Place.Path)
 }
 
-// review brings every place up to date.
-func (h *Hold) review() error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.records == nil {
+// update makes a placeholder if the name is free, and keeps the record's meaning: it is
+// empty unless what is there is ours.
+func (k Keeper) update(place Place, file *os.File, in exclusion) error {
+	r, err := load(file)
+	if err != nil {
+		return err
+	}
+	if k.isStray(place.Path) {
+		_ = at(place.Path, os.Remove)
+	}
+	if k.isLinked(place.Path) {
+		_ = k.adopt(place.Path) // if that fails, the link leads to the file meanwhile
+	}
+	switch isFree := !exists(place.Path); {
+	case r != nil && !isFree && k.isInert(r):
+		return k.list(r, file, in)
+	case !isFree && !k.isLinked(place.Path):
+		return k.disown(r, file)
+	case r == nil:
+		r = &record{}
+	}
+	r.Place, r.Content = place, ""
+	if err = r.save(file); err == nil {
+		err = k.list(r, file, in)
+	}
+	if err == nil {
+		err = k.create(place)
+	}
+	if err == nil || k.isLinked(place.Path) {
 		return nil
 	}
-	for i, place := range h.places {
-		err := h.keeper.locked(place.key(), func() error {
-			if i == len(h.records) {
-				record, err := os.OpenFile(h.keeper.record(place), os.O_RDWR|os.O_CREATE, 0o600)
-				if err != nil {
-					return err
-				}
-				h.records = append(h.records, record)
-				_ = unix.Flock(int(record.Fd()), unix.LOCK_SH) // a sweep has it alone only within locked
-			}
-			h.watch(filepath.Dir(place.Path))
-			defer h.watch(place.Path)
-			return h.keeper.update(place, h.records[i])
-		})
-		if err != nil {
+	if errors.Is(err, fs.ErrExist) || errors.Is(err, unix.EROFS) {
+		err = nil // the name is taken, or nobody can take it
+	}
+	return errors.Join(err, k.disown(r, file))
+}
+
+// create fails with fs.ErrExist if the name is taken.
+func (k Keeper) create(place Place) error {
+	if place.Dir {
+		return mkdir(place.Path)
+	}
+	target := k.target(place.Path)
+	if !k.isLinked(place.Path) {
+		_ = os.Remove(target) // the user has removed the link to it
+	}
+	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
+		return err
+	}
+	return at(place.Path, func(name string) error { return unix.Symlink(target, name) })
+}
+
+// list hides a placeholder from the repository that it is in, and from no other.
+func (k Keeper) list(r *record, file *os.File, in exclusion) error {
+	if r.Listed != in {
+		k.setExcluded(r, false)
+		r.Listed = in
+		if err := r.save(file); err != nil {
 			return err
 		}
 	}
+	k.setExcluded(r, true)
 	return nil
 }
 
-func (h *Hold) watch(dir string) {
-	raw, _ := h.events.SyscallConn()
-	_ = raw.Control(func(fd uintptr) {
-		_, _ = unix.InotifyAddWatch(int(fd), dir, unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVE|unix.IN_CLOSE_WRITE|unix.IN_ONLYDIR|unix.IN_DONT_FOLLOW)
-	})
+// setExcluded may fail, since showing in git status is better than no protection.
+func (k Keeper) setExcluded(r *record, excluded bool) {
+	if r.Listed.File != "" {
+		_ = k.locked(r.Listed.File, func() error { return r.Listed.set(r.Place.Path, excluded) })
+	}
 }
 
-// update keeps the record's meaning: it is empty unless what is there is ours.
-func (k Keeper) update(place Place, record *os.File) error {
-	if _, err := os.Lstat(place.Path); err == nil {
-		if info, err := record.Stat(); err != nil || info.Size() == 0 || place.isInert() {
-			return err
-		}
-		_ = k.setExcluded(place, false)
-		return record.Truncate(0)
-	}
-	if _, err := record.WriteAt([]byte(place.Path+"\x00"+place.Exclude+"\x00"+place.WorkTree), 0); err != nil {
-		return err
-	}
-	_ = k.setExcluded(place, true) // showing in git status is better than no protection
-	err := place.create()
-	if err == nil {
+// disown leaves what is at the place to the user.
+func (k Keeper) disown(r *record, file *os.File) error {
+	if r == nil {
 		return nil
 	}
-	_, _ = k.setExcluded(place, false), record.Truncate(0)
-	if errors.Is(err, fs.ErrExist) || errors.Is(err, unix.EROFS) {
-		return nil // the name is taken, or nobody can take it
-	}
-	return err
+	k.setExcluded(r, false)
+	_ = os.RemoveAll(filepath.Dir(k.target(r.Place.Path)))
+	return file.Truncate(0)
 }
 
-// Release clears away the placeholders that have no other user.
-func (h *Hold) Release() {
-	_ = h.events.Close()
-	h.mu.Lock()
-	for _, record := range h.records {
-		filelock.Release(record)
-	}
-	held := h.places[:len(h.records)]
-	h.records = nil
-	h.mu.Unlock()
-	for _, place := range held {
-		h.keeper.sweep(place.key())
-	}
-}
-
-// Sweep clears away the placeholders that nobody holds, and keeps those that were edited.
+// Sweep clears away the placeholders that nobody holds, and keeps what the user has written.
 func (k Keeper) Sweep() {
 	entries, _ := os.ReadDir(string(k))
 	for _, entry := range entries {
@@ -149,45 +131,30 @@ func (k Keeper) Sweep() {
 	}
 }
 
+// sweep leaves the record for the next sweep if it fails.
 func (k Keeper) sweep(key string) {
 	_ = k.locked(key, func() error {
-		record, err := os.Open(filepath.Join(string(k), key))
+		file, err := os.OpenFile(filepath.Join(string(k), key), os.O_RDWR, 0)
 		if err != nil {
 			return err
 		}
-		defer filelock.Release(record)
-		if err := unix.Flock(int(record.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		defer filelock.Release(file)
+		if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 			return err
 		}
-		data, _ := readRegular(record)
-		if fields := strings.Split(string(data), "\x00"); len(fields) == 3 {
-			place := Place{Path: fields[0], Exclude: fields[1], WorkTree: fields[2]}
-			if place.isInert() {
-				if err := place.remove(); err != nil {
-					return err // the record stays, for the next sweep
-				}
-			}
-			_ = k.setExcluded(place, false)
+		r, err := load(file)
+		if r != nil && k.isLinked(r.Place.Path) {
+			err = k.adopt(r.Place.Path)
 		}
-		return os.Remove(record.Name())
+		if err == nil && r != nil && k.isInert(r) {
+			err = r.Place.remove()
+		}
+		if err != nil {
+			return err
+		}
+		return errors.Join(k.disown(r, file), os.Remove(file.Name()))
 	})
 }
-
-func (k Keeper) setExcluded(place Place, excluded bool) error {
-	return k.locked(place.Exclude, func() error { return place.setExcluded(excluded) })
-}
-
-// Has reports whether path is a placeholder that nobody has edited.
-func (k Keeper) Has(path string) bool {
-	if !slices.Contains(Names, filepath.Base(path)) {
-		return false
-	}
-	place := Place{Path: path}
-	info, err := os.Stat(k.record(place))
-	return err == nil && info.Size() > 0 && place.isInert()
-}
-
-func (k Keeper) record(place Place) string { return filepath.Join(string(k), place.key()) }
 
 // locked keeps out others who work on the same name, in any supervisor. Each name is
 // one byte of a lock file, so a project on a dead mount holds up no other.

@@ -1,17 +1,25 @@
-// Package placeholder puts inert files where OpenCode would load code from. A mount
-// needs something to sit on, so this is what lets a sandbox keep those names
-// from being created.
+// Package placeholder takes the names from which an agent would load code. A mount needs
+// something to sit on, so this is what lets a sandbox keep those names from being created.
+//
+// A directory's placeholder is an empty directory. A file's is a symlink that leads nowhere,
+// which agents, formatters and packagers take for no file. Its target is in opty's state
+// directory, which no session can reach.
 //
 // Each placeholder has a record in the state directory, made before it and removed
 // after it. Its users hold a shared lock on that, so whoever can lock it alone
 // may clear it away, be that the last user or the next start after a crash.
+//
+//	placeholder.go  what a placeholder is
+//	keeper.go       making and removing one, in step with its record
+//	record.go       the stored format, and the released one
+//	hold.go         keeping some in place, whatever the host does
+//	link.go         a file's symlink, and what the user writes through it
+//	exclude.go      hiding them from git
 package placeholder
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -23,55 +31,40 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Names are what OpenCode loads from a directory.
-var Names = []string{dirName, "opencode.json", "opencode.jsonc"}
-
-const dirName = ".opencode"
-
-// content names the schema, or OpenCode v1 would rewrite the file to add it.
-const content = "{\"$schema\": \"https://opencode.ai/config.json\"}\n"
-
-// litter is what OpenCode itself installs into every config directory.
-var litter = []string{".gitignore", "package.json", "package-lock.json", "bun.lock", "node_modules"}
-
 // A Place is where a placeholder goes.
 type Place struct {
+	// Path has no symlink in it, and its directory exists.
 	Path string
-	// Exclude is the repository's info/exclude, and WorkTree what its patterns are
-	// relative to. Both are empty outside git.
-	Exclude, WorkTree string
+	// Dir asks for a directory, which is removed at the end only if it has nothing but Litter.
+	Dir    bool
+	Litter Litter
+	// GitDir is the project's git directory, if it has one. A .git file is followed only
+	// into that, since a session can write one.
+	GitDir string
 }
 
-func (p Place) key() string {
-	hash := sha256.Sum256([]byte(p.Path))
+// Litter is what an agent itself puts in its directory.
+type Litter struct {
+	Names []string
+	// Packages begins the names of the agent's own dependencies. A package.json that has
+	// anything else is the user's.
+	Packages string
+}
+
+func keyOf(path string) string {
+	hash := sha256.Sum256([]byte(path))
 	return fmt.Sprintf("%x", hash[:12])
 }
 
-// create fails with fs.ErrExist if the name is taken.
-func (p Place) create() error {
-	if filepath.Base(p.Path) == dirName {
-		return mkdir(p.Path)
-	}
-	file, err := open(p.Path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(content)
-	return errors.Join(err, file.Close())
-}
-
-// isInert reports whether the placeholder is there, and holds nothing of the user's.
-func (p Place) isInert() bool {
-	if filepath.Base(p.Path) != dirName {
-		return string(read(p.Path)) == content
-	}
+// hasOnlyLitter reports whether the directory is there, and holds nothing of the user's.
+func (p Place) hasOnlyLitter() bool {
 	dir, err := open(p.Path, unix.O_RDONLY|unix.O_DIRECTORY)
 	if err != nil {
 		return false
 	}
 	defer dir.Close()
 	names, err := dir.Readdirnames(0)
-	if err != nil || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(litter, name) }) {
+	if err != nil || slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(p.Litter.Names, name) }) {
 		return false
 	}
 	var manifest map[string]map[string]string
@@ -80,7 +73,7 @@ func (p Place) isInert() bool {
 	}
 	for section, entries := range manifest {
 		for name := range entries {
-			if section != "dependencies" || !strings.HasPrefix(name, "@opencode") {
+			if section != "dependencies" || !strings.HasPrefix(name, p.Litter.Packages) {
 				return false
 			}
 		}
@@ -88,46 +81,24 @@ func (p Place) isInert() bool {
 	return true
 }
 
+// remove takes only the litter out of a directory, so a file that has just arrived keeps it.
 func (p Place) remove() error {
-	dir, err := open(filepath.Dir(p.Path), unix.O_PATH|unix.O_DIRECTORY)
+	for _, name := range p.Litter.Names {
+		if err := at(p.Path+"/"+name, os.RemoveAll); err != nil {
+			return err
+		}
+	}
+	return at(p.Path, os.Remove)
+}
+
+// at gives work a name for path that no symlink in its directories can redirect.
+func at(path string, work func(name string) error) error {
+	dir, err := open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	return os.RemoveAll(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(p.Path)))
-}
-
-// setExcluded adds or removes the placeholder's two lines in info/exclude.
-func (p Place) setExcluded(excluded bool) error {
-	if p.Exclude == "" || strings.Contains(p.Path, "\n") {
-		return nil
-	}
-	flags := unix.O_RDWR
-	if excluded {
-		flags |= unix.O_CREAT
-		_ = mkdir(filepath.Dir(p.Exclude))
-	}
-	file, err := open(p.Exclude, flags)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	old, err := readRegular(file)
-	if err != nil {
-		return err
-	}
-	pattern := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(strings.TrimPrefix(p.Path, p.WorkTree))
-	lines := []byte("# opty's stand-in " + p.key() + "\n" + pattern + "\n")
-	// At the top, so that a last line without its newline stays as it is.
-	updated := bytes.ReplaceAll(old, lines, nil)
-	if excluded {
-		updated = append(lines, updated...)
-	}
-	if len(updated) == len(old) {
-		return nil
-	}
-	_, err = file.WriteAt(updated, 0)
-	return errors.Join(err, file.Truncate(int64(len(updated))))
+	return work(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
 }
 
 // open follows no symlink, since sessions write all these directories.
@@ -147,12 +118,12 @@ func open(path string, flags int) (*os.File, error) {
 }
 
 func mkdir(path string) error {
-	parent, err := open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY)
-	if err != nil {
-		return err
-	}
-	defer parent.Close()
-	return unix.Mkdirat(int(parent.Fd()), filepath.Base(path), 0o755)
+	return at(path, func(name string) error { return unix.Mkdir(name, 0o755) })
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }
 
 func read(path string) []byte {
@@ -166,8 +137,9 @@ func read(path string) []byte {
 }
 
 func readRegular(file *os.File) ([]byte, error) {
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > 4<<20 {
+	const limit = 4 << 20
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() || info.Size() > limit {
 		return nil, fmt.Errorf("%s is not a regular file of a sensible size", file.Name())
 	}
-	return io.ReadAll(file)
+	return io.ReadAll(io.NewSectionReader(file, 0, limit))
 }

@@ -19,6 +19,8 @@ const lockWait, lockRetry = time.Second, 2 * time.Millisecond
 var (
 	errChanged = errors.New("it has just changed; run `opty review` again")
 	errInUse   = errors.New("a file can become a symlink, or the reverse, only while no session runs in the project")
+	// Replacing the link would drop the guards that running sessions have on it.
+	errPlaceholder = errors.New("a file can take the place of a placeholder only while no session runs in the project; `opty ls` lists them")
 )
 
 // Accept applies changes to the host. If the user has not reviewed one of them as it is
@@ -98,7 +100,7 @@ func (st *Store) apply(c Change) error {
 		return st.writeKeys(s, c.Keys)
 	}
 	v, err := c.read()
-	old, oldErr := read(c.Path)
+	old, oldErr := c.readHost()
 	if err := cmp.Or(err, oldErr); err != nil || v.Entry != c.New || old.Entry != c.Old {
 		return cmp.Or(err, errChanged)
 	}
@@ -110,6 +112,8 @@ func (st *Store) apply(c Change) error {
 		err = placeInDir(c, v)
 	case old.Kind == File && v.Kind == File:
 		err = st.writeInPlace(c.Path, old, v, "")
+	case c.IsOverPlaceholder() && st.InUse():
+		err = errPlaceholder
 	case old.HasContent() && st.InUse():
 		err = errInUse
 	default: // a temporary name here would be open to sessions

@@ -43,6 +43,11 @@ func (c Change) Refusal() string {
 	return ""
 }
 
+// IsOverPlaceholder reports whether the host has only a placeholder for the changed path.
+func (c Change) IsOverPlaceholder() bool {
+	return c.slot.Placeholder && c.store.IsPlaceholder(c.slot.Path)
+}
+
 // contentOf leaves out directories, which count only for what is in them.
 func contentOf(n Node) Entry {
 	if !n.HasContent() {
@@ -59,7 +64,7 @@ func (st *Store) liveChanges(s *slot, host, inside Tree) (changes []Change) {
 			continue
 		}
 		isGone := host[""].Kind != s.Base[""].Kind
-		c.Displaced = (c.Old != base || isGone) && (!s.Placeholder || host[""].Kind != Absent)
+		c.Displaced = (c.Old != base || isGone) && (!s.Placeholder || s.Form == asFile || host[""].Kind != Absent)
 		changes = append(changes, c)
 	}
 	return changes
@@ -104,6 +109,14 @@ func (c Change) read() (version, error) {
 		v.Kind, v.Exec = c.New.Kind, c.New.Exec
 	}
 	return v, err
+}
+
+// readHost takes a placeholder for no file.
+func (c Change) readHost() (version, error) {
+	if c.slot.Form == asFile && c.IsOverPlaceholder() {
+		return version{}, nil
+	}
+	return read(c.Path)
 }
 
 // Digest tells apart all that can differ in a change.

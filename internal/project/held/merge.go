@@ -41,7 +41,7 @@ func (st *Store) syncAll(policies []*policy.Policy) {
 
 // syncFiles merges three versions of a file or directory: the base, the host's and the copy.
 func (st *Store) syncFiles(s *slot) ([]Change, error) {
-	host, hostErr := st.Scanner.Scan(s.Path, s.Scope)
+	host, hostErr := st.scanHost(s)
 	if _, err := os.Lstat(st.copyOf(s)); s.Base == nil || errors.Is(err, fs.ErrNotExist) {
 		if hostErr == nil {
 			hostErr = st.makeCopy(s, host)
@@ -62,8 +62,23 @@ func (st *Store) syncFiles(s *slot) ([]Change, error) {
 	return append(st.liveChanges(s, host, inside), st.displacedChanges(s, host)...), hostErr
 }
 
+// scanHost takes a file's placeholder for no file.
+func (st *Store) scanHost(s *slot) (Tree, error) {
+	host, err := st.Scanner.Scan(s.Path, s.Scope)
+	if s.Form != asFile {
+		return host, err
+	}
+	if is := host[""].Kind == Link && st.IsPlaceholder(s.Path); is != s.Placeholder {
+		s.Placeholder, st.modified = is, true
+	}
+	if s.Placeholder {
+		return Tree{}, err
+	}
+	return host, err
+}
+
 func (s *slot) fits(host Tree) bool {
-	return host[""].Kind == File && s.Form == asFile || host[""].Kind == Dir && s.Form == asDir
+	return (host[""].Kind == File || s.Placeholder) && s.Form == asFile || host[""].Kind == Dir && s.Form == asDir
 }
 
 // makeCopy starts a slot from nothing. Its directories are watched only once they are filled,
@@ -75,6 +90,9 @@ func (st *Store) makeCopy(s *slot, host Tree) (err error) {
 		err, inside[""] = MakeDir(st.copyOf(s)), Node{Entry: Entry{Kind: Dir}}
 	} else {
 		err = create(st.copyOf(s), textFile(nil))
+	}
+	if err == nil && s.Form == asFile && s.Placeholder {
+		err = st.markDeleted(s, "")
 	}
 	if err == nil && s.fits(host) {
 		err = st.takeOn(s, host, inside)
@@ -126,7 +144,9 @@ func (st *Store) takeOn(s *slot, host, inside Tree) error {
 	if len(changed) == 0 {
 		return nil
 	}
-	s.Placeholder, st.modified = st.IsPlaceholder(s.Path), true
+	if st.modified = true; s.Form == asDir {
+		s.Placeholder = st.IsPlaceholder(s.Path)
+	}
 	had := len(s.Displaced)
 	err := st.displaceConflicts(s, changed, host, inside)
 	if err == nil && len(s.Displaced) > had {
@@ -229,6 +249,8 @@ func (st *Store) install(s *slot, name string, want Node, inside Tree) (err erro
 	}
 	switch {
 	case err != nil:
+	case want.Kind == Absent && s.Form == asFile: // a placeholder has taken the file's name
+		err = st.markDeleted(s, "")
 	case want.Kind == Absent && inside[name].Kind == Dir:
 		_ = RemoveDir(path) // it may have held files of its own
 	case want.Kind == Absent:

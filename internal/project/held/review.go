@@ -151,7 +151,7 @@ func (r *report) keys() {
 }
 
 func (r *report) content() {
-	old, oldErr := read(r.Path)
+	old, oldErr := r.readHost()
 	held, err := r.read()
 	if err = cmp.Or(err, oldErr); err != nil || held.Entry != r.New || old.Entry != r.Old {
 		r.note("it is changing, or cannot be read; review it again")

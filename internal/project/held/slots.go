@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -49,10 +50,24 @@ func (st *Store) furnish(p *policy.Policy, wanted map[string]bool) error {
 	for _, item := range p.Protected {
 		if item.Held && !wanted[item.Path] {
 			wanted[item.Path] = true
-			st.want(item, p.WorkTreeOf(item.Path))
+			st.want(item, workTreeOf(p, item))
 		}
 	}
 	return nil
+}
+
+// workTreeOf goes by the disk for a placeholder, which a new repository must ignore from its first moment.
+func workTreeOf(p *policy.Policy, item policy.Protected) string {
+	if !item.Placeholder {
+		return p.WorkTreeOf(item.Path)
+	}
+	dir := filepath.Dir(item.Path)
+	for ; len(dir) > len(item.Tree); dir = filepath.Dir(dir) {
+		if _, err := os.Lstat(dir + "/.git"); err == nil {
+			break
+		}
+	}
+	return dir
 }
 
 func formOf(item policy.Protected) form {
@@ -114,10 +129,10 @@ func (st *Store) Fit(g sandbox.Guard) (_ sandbox.Guard, unheld error) {
 	}
 	s := st.Slots[g.Path]
 	if s == nil || s.Base == nil || st.unheld[g.Path] != nil {
-		g.Kind, g.Source, g.Cover = sandbox.GuardFreeze, "", ""
+		g.Kind, g.Source, g.Cover, g.OverLink = sandbox.GuardFreeze, "", "", false
 		return g, st.unheld[g.Path]
 	}
-	g.Source, g.Cover = st.sourceOf(s), st.coverOf(s)
+	g.Source, g.Cover, g.OverLink = st.sourceOf(s), st.coverOf(s), s.Form == asFile && s.Placeholder
 	return g, nil
 }
 
@@ -137,7 +152,7 @@ func (st *Store) Mounts(p *policy.Policy) (mounts []sandbox.Mount) {
 func (st *Store) updateIgnores() error {
 	var patterns []string
 	for _, s := range st.Slots {
-		if s.Form == asFile && s.Deleted && s.Link == "" && s.Pattern != "" {
+		if s.Form == asFile && s.Deleted && s.Link == "" && s.Pattern != "" && (s.Placeholder || len(s.Base) > 0) {
 			// The second is for a submodule that has been removed, whose files are then the project's.
 			patterns = append(patterns, s.Pattern+"\n", escapeGlob(strings.TrimPrefix(s.Path, st.project))+"\n")
 		}

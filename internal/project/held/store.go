@@ -42,7 +42,7 @@ type slot struct {
 	// config. What the copy has besides is a held change.
 	Base Tree
 	Text []byte
-	// Placeholder says that opty made the base, so that it stands for nothing.
+	// Placeholder says that opty made what the host has, so that it stands for nothing.
 	Placeholder bool
 	// Deleted says that sessions have removed the name, and Link that they then made it a symlink.
 	Deleted bool

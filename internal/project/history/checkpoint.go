@@ -270,7 +270,7 @@ func (c *checkpoint) record(findings []*finding) (result Result) {
 		if f.after.left == overBudget && f.before.left != overBudget {
 			unfit = append(unfit, f.name)
 		}
-		if f.after.isRefreshOf(f.before) { // it goes along with any real change
+		if f.after.isRefreshOf(f.before) && !c.isExclude(f.name) { // it goes along with any real change
 			changes = append(changes, &f.change)
 		} else if isChange {
 			changes = append(changes, &f.change)

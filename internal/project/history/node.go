@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"iter"
@@ -59,7 +60,8 @@ type node struct {
 	stamp
 	// content is a symlink's text, or the sums of a file's chunks.
 	content string
-	// meaning is set for git's index, of which git rewrites much without changing anything.
+	// meaning is set for git's index, of which git rewrites much without changing anything,
+	// and for an info/exclude that lists placeholders.
 	meaning string
 }
 
@@ -110,7 +112,7 @@ func (n node) same(other node) bool {
 	case n.left != saved || other.left != saved:
 		return n.isUntouched(other)
 	}
-	return n.content == other.content || n.meaning != "" && n.meaning == other.meaning
+	return n.content == other.content || cmp.Or(n.meaning, n.content) == cmp.Or(other.meaning, other.content)
 }
 
 // isRefreshOf is about git's index, when git has only rewritten what it caches there.

@@ -88,6 +88,8 @@ func (p *plan) current(name string) node {
 	switch {
 	case err != nil && !isGone(err), found.mode == known.mode && found.isUntouched(known):
 		return known
+	case found.isLink() && p.IsPlaceholder(p.pathOf(name)):
+		return node{}
 	case found.exists():
 		found.left = late
 	}

@@ -92,12 +92,12 @@ func (u *undo) take(step *change, work func(step *change, dir int, base string) 
 }
 
 // checkUnchanged keeps a step from overwriting what has not been saved.
-func checkUnchanged(step *change, dir int, base string) error {
+func (u *undo) checkUnchanged(step *change, dir int, base string) error {
 	var stat unix.Stat_t
 	if err := unix.Fstatat(dir, base, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil && !isGone(err) {
 		return err
 	}
-	if now := nodeOf(&stat); now.exists() && !now.isUntouched(step.before) {
+	if now := nodeOf(&stat); now.exists() && !now.isUntouched(step.before) && (!now.isLink() || !u.IsPlaceholder(u.pathOf(step.name))) {
 		return errJustChanged
 	}
 	return nil
@@ -111,7 +111,7 @@ func isInTheWay(step *change) bool {
 
 func (u *undo) clear(step *change, dir int, base string) error {
 	now, want := step.before, step.after
-	err := checkUnchanged(step, dir, base)
+	err := u.checkUnchanged(step, dir, base)
 	switch {
 	case err != nil:
 	case now.isDir():
@@ -150,7 +150,7 @@ func (u *undo) write(step *change, dir int, base string) error {
 	}
 	if want.isFile() && step.before.isFile() && u.guarded[u.pathOf(step.name)] { // a rename would drop the guards
 		var content bytes.Buffer
-		if err := cmp.Or(u.copyContent(&content, step), checkUnchanged(step, dir, base)); err != nil {
+		if err := cmp.Or(u.copyContent(&content, step), u.checkUnchanged(step, dir, base)); err != nil {
 			return err
 		}
 		return u.Shelf(u.project, "").Overwrite(u.pathOf(step.name), content.Bytes(), want.perm()&0o777)
@@ -158,7 +158,7 @@ func (u *undo) write(step *change, dir int, base string) error {
 	_ = unix.Unlinkat(dir, temporaryName, 0)
 	err := u.create(step, dir)
 	if err == nil {
-		err = checkUnchanged(step, dir, base)
+		err = u.checkUnchanged(step, dir, base)
 	}
 	if err == nil {
 		err = unix.Renameat(dir, temporaryName, dir, base)

@@ -15,6 +15,7 @@ import (
 
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/policy/gitindex"
+	"opencode-pty-supervisor/internal/project"
 )
 
 // filesPerWorker is the least work that is worth another goroutine, and maxWorkers leaves the
@@ -118,6 +119,7 @@ func (r *reader) readChunks(f *finding, keep func(sum, []byte) error) error {
 
 	var sums, whole []byte
 	isGitIndex := strings.HasSuffix(f.name, "/index") && r.isInGit(f.name) && n.size <= maxGitIndex
+	isExclude := r.isExclude(f.name) && n.size <= chunkSize
 	for offset := int64(0); offset < n.size; offset += chunkSize {
 		chunk, err := r.readChunk(fd, offset, min(n.size-offset, chunkSize))
 		if err != nil {
@@ -127,7 +129,7 @@ func (r *reader) readChunks(f *finding, keep func(sum, []byte) error) error {
 		if err := keep(s, chunk); err != nil {
 			return err
 		}
-		if sums = append(sums, s[:]...); isGitIndex {
+		if sums = append(sums, s[:]...); isGitIndex || isExclude {
 			whole = append(whole, chunk...)
 		}
 	}
@@ -135,8 +137,23 @@ func (r *reader) readChunks(f *finding, keep func(sum, []byte) error) error {
 		n.stamp = scanned
 		return errUnread(late)
 	}
-	n.content, n.meaning = string(sums), gitindex.Digest(whole)
+	if n.content, n.meaning = string(sums), gitindex.Digest(whole); isExclude {
+		n.meaning = meaningOfExclude(whole)
+	}
 	return nil
+}
+
+func (c *checkpoint) isExclude(name string) bool {
+	return strings.HasSuffix(name, "/info/exclude") && c.isInGit(name)
+}
+
+// meaningOfExclude is the content that the file would have without the placeholders' patterns.
+func meaningOfExclude(text []byte) string {
+	if rest := project.WithoutOwnExcludes(text); len(rest) < len(text) {
+		s := sha256.Sum256(rest)
+		return string(s[:])
+	}
+	return ""
 }
 
 // readChunk returns less than size if the file has just been cut short.

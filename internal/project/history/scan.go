@@ -142,7 +142,8 @@ func (s *scan) visit(in parent, base, name string, old node) {
 // isNoPart also passes over the worktrees that lie in a bare repository, the project among them.
 func (s *scan) isNoPart(name, path string, old, now node) bool {
 	isWorkTree := name[0] == '/' && now.isDir() && within(s.project, string(s.GitDir)) && (path == s.project || gitDirOf(path) != "")
-	return isWorkTree || IsTransient(path, s.project, string(s.GitDir)) || path == string(s.State) || !old.exists() && s.IsPlaceholder(path)
+	return isWorkTree || IsTransient(path, s.project, string(s.GitDir)) || path == string(s.State) ||
+		(now.isLink() || now.isDir() && !old.exists()) && s.IsPlaceholder(path)
 }
 
 func (s *scan) note(f *finding) {

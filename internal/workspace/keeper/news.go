@@ -27,14 +27,17 @@ type news struct {
 	digest digest
 	// deleted are those for which a symlink stands.
 	deleted map[string]bool
+	// excluded are those that git ignores, because a placeholder has their name on the host.
+	excluded map[string]bool
 }
 
 func (k *Keeper) announce() {
-	n, hash := &news{warnings: Warnings(k.shelf), deleted: map[string]bool{}}, sha256.New()
+	n, hash := &news{warnings: Warnings(k.shelf), deleted: map[string]bool{}, excluded: map[string]bool{}}, sha256.New()
 	for _, c := range k.store.Changes() {
 		sum := c.Digest()
 		_, _ = hash.Write(sum[:])
 		n.paths, n.deleted[c.Path] = append(n.paths, c.Path), k.store.IsFile(c.Path) && k.store.IsDeleted(c.Path)
+		n.excluded[c.Path] = c.IsOverPlaceholder()
 	}
 	slices.Sort(n.paths)
 	n.paths, n.digest = slices.Compact(n.paths), digest(hash.Sum(nil))
@@ -62,8 +65,17 @@ func (k *Keeper) heldNotice(n *news, p *policy.Policy) string {
 		names[i], paths[path] = p.Display(path), true
 	}
 	notice := "held for review: " + held.Names(names) + ". The host's version is unchanged; see " + reviewCommand("", k.profile) + ", outside the sandbox"
-	var tracked, deleted []string
-	for _, path := range slices.Sorted(maps.Keys(p.Tracked(paths))) {
+	var tracked, deleted, ignored []string
+	isTracked := p.Tracked(paths)
+	for _, path := range n.paths {
+		if _, is := isTracked[path]; !is && n.excluded[path] && p.GitDir != "" {
+			ignored = append(ignored, p.Display(path))
+		}
+	}
+	if len(ignored) > 0 {
+		notice += ". Until then, git ignores " + held.Names(ignored) + ", unless you use `git add -f`"
+	}
+	for _, path := range slices.Sorted(maps.Keys(isTracked)) {
 		if tracked = append(tracked, p.Display(path)); n.deleted[path] {
 			deleted = append(deleted, p.Display(path))
 		}
