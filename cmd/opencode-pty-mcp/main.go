@@ -1,5 +1,5 @@
-// Command opencode-pty-mcp is `opty mcp`. It is a program of its own so that the
-// MCP library does not slow the start of every opty command.
+// Command opencode-pty-mcp is `opty mcp` and `opty agent`. It is a program of its own so
+// that their libraries do not slow the start of every opty command.
 package main
 
 import (
@@ -14,10 +14,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/agent/mcpserver"
+	"opencode-pty-supervisor/internal/agent/route"
 	"opencode-pty-supervisor/internal/version"
 )
 
 func main() {
+	if status, isRoute := route.Main(os.Args); isRoute {
+		os.Exit(status)
+	}
 	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "opty:", err)
 		os.Exit(125)

@@ -49,7 +49,7 @@ func newFixture(t *testing.T) *fixture {
 		MaxSessions: 2 * tools.MaxPerProject, Log: slog.New(slog.DiscardHandler),
 	})
 	t.Cleanup(sessions.Close)
-	return &fixture{NewRegistry(sessions, placeholders), t, host.Home}
+	return &fixture{NewRegistry(sessions, placeholders, host, rig.Held(host)), t, host.Home}
 }
 
 // openDir makes a directory in the home, unless it exists.

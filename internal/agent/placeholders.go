@@ -6,25 +6,18 @@ import (
 
 	"opencode-pty-supervisor/internal/agent/placeholder"
 	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/roster"
 )
 
-// openCodeNames are what OpenCode loads from a directory.
-var openCodeNames = []string{".opencode/", "opencode.json", "opencode.jsonc", "tui.json", "tui.jsonc"}
-
-// litter is what an agent itself installs into a directory that it finds.
-var litter = map[string]placeholder.Litter{
-	".opencode/": {Names: []string{".gitignore", "package.json", "package-lock.json", "bun.lock", "node_modules"}, Packages: "@opencode"},
-}
-
-// holdPlaceholders takes the names at every level from dir upwards that sessions can write, for
-// the sessions that already run too. A name that ends in a slash is a directory's. Each must be
-// one that the policy holds, and have no other slash.
-func (r *Registry) holdPlaceholders(p *policy.Policy, dir string, names []string) (*placeholder.Hold, error) {
+// holdPlaceholders takes the names of an agent's settings at every level from dir upwards that
+// sessions can write, for the sessions that already run too. It returns their paths.
+func (r *Registry) holdPlaceholders(p *policy.Policy, dir string, row roster.Agent) (*placeholder.Hold, []string, error) {
 	var places []placeholder.Place
 	var paths []string
 	for ; dir != "/"; dir = filepath.Dir(dir) {
-		for _, name := range names {
-			place := placeholder.Place{Path: filepath.Join(dir, name), Dir: strings.HasSuffix(name, "/"), Litter: litter[name], GitDir: p.GitDir}
+		for _, name := range row.Settings {
+			litter := placeholder.Litter{Names: strings.Fields(row.Litter[name].Names), Packages: row.Litter[name].Packages}
+			place := placeholder.Place{Path: filepath.Join(dir, name), Dir: strings.HasSuffix(name, "/"), Litter: litter, GitDir: p.GitDir}
 			if p.Protectable(place.Path) {
 				places, paths = append(places, place), append(paths, place.Path)
 			}
@@ -34,5 +27,5 @@ func (r *Registry) holdPlaceholders(p *policy.Policy, dir string, names []string
 	if err == nil {
 		r.sessions.Protect(paths)
 	}
-	return hold, err
+	return hold, paths, err
 }

@@ -5,22 +5,29 @@
 //	conversation.go  whose sessions are whose, and how many each may have
 //	files.go         what its own file tools may read and write
 //	placeholders.go  the names that sessions must not create
+//	routed.go        what must hold before `opty agent` starts one
 //	tools.go         the five tools
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"opencode-pty-supervisor/internal/agent/placeholder"
 	"opencode-pty-supervisor/internal/agent/tools"
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/printable"
+	"opencode-pty-supervisor/internal/project/held"
+	"opencode-pty-supervisor/internal/roster"
 	"opencode-pty-supervisor/internal/session"
 )
 
@@ -34,6 +41,8 @@ var errUnregistered = errors.New("this agent is not registered with the supervis
 type Registry struct {
 	sessions     *session.Manager
 	placeholders placeholder.Keeper
+	host         policy.Host
+	held         held.Options
 
 	// mu also guards the agents' conversations. Nothing waits under it.
 	mu      sync.Mutex
@@ -42,6 +51,7 @@ type Registry struct {
 
 // An agent is a process that has registered.
 type agent struct {
+	row     roster.Agent
 	flags   api.Flags
 	environ []string
 	dir     session.Workdir
@@ -51,23 +61,29 @@ type agent struct {
 	notify func(api.Event)
 	// release gives up what Register set up for the agent.
 	release func()
+	// checked says that its settings have passed CheckSettings.
+	checked atomic.Bool
 
 	conversations map[string]*conversation
 }
 
 // NewRegistry returns a registry without agents.
-func NewRegistry(sessions *session.Manager, placeholders placeholder.Keeper) *Registry {
-	return &Registry{sessions: sessions, placeholders: placeholders, byToken: map[string]*agent{}}
+func NewRegistry(sessions *session.Manager, placeholders placeholder.Keeper, host policy.Host, held held.Options) *Registry {
+	return &Registry{sessions: sessions, placeholders: placeholders, host: host, held: held, byToken: map[string]*agent{}}
 }
 
 // Register adds an agent that works in dir, until Leave is called with the reply's
 // token. Notify is given the exit notices that the agent asks for.
 func (r *Registry) Register(dir session.Workdir, params api.Register, notify func(api.Event)) (api.Registered, error) {
+	row, known := roster.Find(cmp.Or(params.Agent, roster.Unnamed))
+	if !known {
+		return api.Registered{}, fmt.Errorf("the supervisor knows no agent %.40q", params.Agent)
+	}
 	p, err := r.sessions.Resolve(dir, params.Flags, params.Environ)
 	if err != nil {
 		return api.Registered{}, err
 	}
-	a := &agent{flags: params.Flags, environ: params.Environ, dir: dir, realRO: map[string]string{}, notify: notify, conversations: map[string]*conversation{}}
+	a := &agent{row: row, flags: params.Flags, environ: params.Environ, dir: dir, realRO: map[string]string{}, notify: notify, conversations: map[string]*conversation{}}
 	a.flags.Project = p.Project
 	if a.places, err = pinPlaces(p, params.FilePlaces); err != nil {
 		return api.Registered{}, err
@@ -75,21 +91,30 @@ func (r *Registry) Register(dir session.Workdir, params api.Register, notify fun
 	for _, path := range a.flags.RO {
 		a.realRO[path], _ = filepath.EvalSymlinks(path)
 	}
+	reply := api.Registered{Token: rand.Text(), Project: p.Project, Notices: printable.Texts(p.Warnings), RoutesShell: !p.Unrouted[row.Name]}
 	removeDir := r.sessions.AddAgentDir(dir.Path)
 	if a.release = removeDir; params.Placeholders {
-		hold, err := r.holdPlaceholders(p, dir.Path, openCodeNames)
+		hold, paths, err := r.holdPlaceholders(p, dir.Path, row)
 		if err != nil {
 			removeDir()
 			return api.Registered{}, err
 		}
-		a.release = func() { hold.Release(); removeDir() }
+		a.release = func() {
+			if a.checked.Load() {
+				r.vouchFor(p, paths)
+			}
+			hold.Release()
+			removeDir()
+		}
+		if params.Agent != "" {
+			reply.StateDir, reply.Guarded = r.host.StateDir, paths
+		}
 	}
 
-	token := rand.Text()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.byToken[token] = a
-	return api.Registered{Token: token, Project: p.Project, Notices: printable.Texts(p.Warnings), OpenCodeShell: p.OpenCodeShell}, nil
+	r.byToken[reply.Token] = a
+	return reply, nil
 }
 
 // Leave ends an agent's sessions, and only then removes its placeholders.

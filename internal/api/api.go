@@ -343,8 +343,8 @@ type Policy struct {
 	Notices []string      `json:"notices,omitempty"`
 	// Registries are allow rules for the package registries that the user's settings name.
 	Registries []string `json:"registries,omitempty"`
-	// OpenCodeShell says whether the plugin routes the host's shell tool.
-	OpenCodeShell bool `json:"opencodeShell"`
+	// RoutesShell is as in Registered, for an agent that gives no name.
+	RoutesShell bool `json:"opencodeShell"`
 }
 
 // A PolicyEntry is one thing that a session gets, and why.

@@ -1,7 +1,7 @@
 package api
 
 // OpCheckFile says whether an agent's own file tools, which run outside, may use some paths.
-const OpCheckFile = "checkFile" // CheckFile: FileVerdict
+const OpCheckFile = "files" // CheckFile: FileVerdict
 
 // FilePlaces are an agent's own files and directories, as absolute paths that need not exist yet.
 // They give commands nothing, and lift neither hide nor the protection of a path.

@@ -17,7 +17,9 @@ type Register struct {
 	Flags
 	FilePlaces
 	Environ Strings `json:"environ,omitempty"`
-	// Placeholders keeps sessions from creating the files that OpenCode would load.
+	// Agent names a row of the table of agents. Without it, that is roster.Unnamed.
+	Agent string `json:"agent,omitempty"`
+	// Placeholders keeps sessions from creating the files that the agent would load.
 	Placeholders bool `json:"standIns,omitempty"`
 }
 
@@ -27,8 +29,12 @@ type Registered struct {
 	Token   string   `json:"host"`
 	Project string   `json:"project"`
 	Notices []string `json:"notices,omitempty"`
-	// OpenCodeShell says whether the user wants the agent's shell tool routed.
-	OpenCodeShell bool `json:"opencodeShell"`
+	// RoutesShell says whether the user wants the agent's shell tool routed.
+	RoutesShell bool `json:"opencodeShell"`
+	// StateDir is the supervisor's, and Guarded has the paths that are held for the agent. Both
+	// are only for one that gives its name.
+	StateDir string  `json:"stateDir,omitempty"`
+	Guarded  Strings `json:"guarded,omitempty"`
 	// MainProcessOnly says that the supervisor refuses the agent's children.
 	MainProcessOnly bool `json:"mainProcessOnly,omitempty"`
 }

@@ -85,7 +85,8 @@ system and your toolchains. Your files and the network stay out of its reach.`,
 	group("The project's sandbox", policyCommand(), whyCommand(), allowCommand(), publishCommand(), denialsCommand(), cpCommand(), cleanCommand())
 	group("History", historyCommand(), diffCommand(), undoCommand())
 	group("Held changes", reviewCommand(), acceptCommand(), rejectCommand())
-	group("This host", doctorCommand(), setupCommand(), mcpCommand(), shutdownCommand())
+	group("Agents", agentCommand(), mcpCommand())
+	group("This host", doctorCommand(), setupCommand(), shutdownCommand())
 	return root
 }
 

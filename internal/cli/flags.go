@@ -29,14 +29,23 @@ type launchFlags struct {
 
 func (f *launchFlags) register(c *cobra.Command) {
 	flags := c.Flags()
+	flags.Var(&f.timeout, "timeout", "end the session after this long, such as 30s or 5m")
+	f.registerPolicy(c)
+	flags.StringVar(&f.workdir, "workdir", "", "run in `DIR` (default: here, or the top of a --project that is elsewhere)")
+	flags.BoolVar(&f.Private, "private", false, "use a throw-away home, /tmp and network")
+	flags.BoolVar(&f.tty, "tty", false, "give the command a terminal")
+	flags.BoolVar(&f.noTTY, "no-tty", false, "give the command pipes")
+}
+
+// registerPolicy adds the flags that can hold for all of an agent's commands.
+func (f *launchFlags) registerPolicy(c *cobra.Command) {
+	flags := c.Flags()
 	flags.SortFlags = false
 	flags.SetInterspersed(false) // what follows the command is the command's
-	flags.Var(&f.timeout, "timeout", "end the session after this long, such as 30s or 5m")
 	flags.StringVar(&f.Memory, "memory", "", "limit memory to `SIZE`, such as 512M (default: half of RAM)")
 	flags.Int64Var(&f.pids, "pids", 0, "limit processes and threads to `N` (default: 4096)")
 	flags.Float64Var(&f.cpus, "cpus", 0, "limit CPU time to `N` processors, such as 1.5")
 	registerScope(c, &f.Scope)
-	flags.StringVar(&f.workdir, "workdir", "", "run in `DIR` (default: here, or the top of a --project that is elsewhere)")
 	flags.StringArrayVar(&f.RO, "ro", nil, "also show `PATH`, read-only")
 	flags.StringArrayVar(&f.RW, "rw", nil, "also show `PATH`, writable")
 	flags.StringArrayVarP(&f.env, "env", "e", nil, "pass or set the variable `NAME[=VALUE]`")
@@ -44,10 +53,7 @@ func (f *launchFlags) register(c *cobra.Command) {
 	flags.StringArrayVar(&f.AddHosts, "add-host", nil, "resolve a name as `NAME:ADDRESS`; it still needs --allow")
 	flags.StringArrayVar(&f.Publish, "publish", nil, "expose `PORT` on the host's loopback")
 	flags.StringArrayVar(&f.HostPorts, "host-port", nil, "reach `PORT` on the host's loopback")
-	flags.BoolVar(&f.Private, "private", false, "use a throw-away home, /tmp and network")
 	flags.BoolVar(&f.NoHistory, "no-history", false, "make no checkpoints, so that the command cannot be undone")
-	flags.BoolVar(&f.tty, "tty", false, "give the command a terminal")
-	flags.BoolVar(&f.noTTY, "no-tty", false, "give the command pipes")
 	c.PreRunE = f.check
 }
 
@@ -58,7 +64,7 @@ func (f *launchFlags) check(c *cobra.Command, _ []string) error {
 	}
 	// Or an unset shell variable would quietly give the default.
 	for _, name := range []string{"memory", "project", "profile", "workdir"} {
-		if flag := c.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+		if flag := c.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}
 	}

@@ -34,9 +34,9 @@ var toolchainVariables = slices.Concat(goVariables, gitVariables, []string{
 })
 
 // selectsToolchains and the package managers' variables are the only ones that a policy depends on.
-var selectsToolchains = slices.Concat(readPlaces, writtenPlaces, certificateFiles, searchPaths, movingVariables, activationVariables, gitConfigVariables, []string{
+var selectsToolchains = slices.Concat(readPlaces, writtenPlaces, certificateFiles, searchPaths, movingVariables, activationVariables, gitConfigVariables, pluginHomeVariables(), []string{
 	"PATH", "GOENV", "GOPROXY", "GOSUMDB", "XDG_CACHE_HOME", "XDG_DATA_HOME",
-	"CONDARC", "OPENCODE_CONFIG_DIR",
+	"CONDARC",
 })
 
 // environment is what a policy adds to a session's variables.
@@ -123,7 +123,7 @@ func (p *Policy) withInstalls(path []string) string {
 	return strings.Join(path, ":")
 }
 
-func (b *builder) getenv(name string) string { return lookupEnv(b.request.Environ, name) }
+func (b *builder) getenv(name string) string { return LookupEnv(b.request.Environ, name) }
 
 func (b *builder) setenv(name, value string) { b.env.added = append(b.env.added, name+"="+value) }
 
@@ -143,7 +143,8 @@ func isNamed(variable, name string) bool {
 	return len(variable) > len(name) && variable[len(name)] == '=' && strings.HasPrefix(variable, name)
 }
 
-func lookupEnv(environ []string, name string) string {
+// LookupEnv returns a variable's value, or "".
+func LookupEnv(environ []string, name string) string {
 	for _, variable := range environ {
 		if isNamed(variable, name) {
 			return variable[len(name)+1:]

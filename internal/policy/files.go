@@ -263,7 +263,7 @@ func (f Files) whyReserved(path string) string {
 	if item, found := WouldProtect(tree.Path, path, tree.Path == p.GitDir, exists); found && item.Role != Settings {
 		return p.protectedText(item.Path, advice)
 	}
-	for _, own := range append((&builder{Policy: p}).openCodeDirs(), p.host.ConfigFile) {
+	for _, own := range append((&builder{Policy: p}).pluginHomes(), p.host.ConfigFile) {
 		if within(path, routeOf(own).real) {
 			return p.protectedText(own, "Make this change outside")
 		}

@@ -34,8 +34,8 @@ type Policy struct {
 	// whole workspace until a later policy has others.
 	Network netrule.Grant
 	Routes  netrule.Routes
-	// OpenCodeShell says whether the plugin routes the host's shell tool.
-	OpenCodeShell bool
+	// Unrouted has the agents whose plugin leaves their own shell tool outside.
+	Unrouted map[string]bool
 	// FileToolsUnchecked says that the policy does not apply to an agent's file tools.
 	FileToolsUnchecked bool
 

@@ -31,8 +31,8 @@ func (b *builder) protect() error {
 			b.freeze(path, "it is opty's own socket")
 		}
 	}
-	for _, dir := range b.openCodeDirs() {
-		b.freeze(dir, "it is OpenCode's own config, with opty's plugin")
+	for _, dir := range b.pluginHomes() {
+		b.freeze(dir, "it is an agent's own config, with opty's plugin")
 	}
 	for _, m := range slices.Clone(b.mounts) {
 		if m.Kind != sandbox.MountWritable || !b.probe.lstat(m.Path).isDir() {
@@ -51,11 +51,6 @@ func (b *builder) protect() error {
 		}
 	}
 	return nil
-}
-
-func (b *builder) openCodeDirs() []string {
-	dirs := []string{b.configHome() + "/opencode", lookupEnv(b.request.Environ, "OPENCODE_CONFIG_DIR")}
-	return slices.DeleteFunc(dirs, func(dir string) bool { return !filepath.IsAbs(dir) })
 }
 
 // protectTree looks for repositories a little way down, unless dir is one.

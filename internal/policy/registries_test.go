@@ -78,7 +78,7 @@ func (h furnishedHome) wantLines(suffix string, lines ...string) {
 
 func (h furnishedHome) wantVariable(name, want string) {
 	h.t.Helper()
-	if got := strings.ReplaceAll(lookupEnv(h.env, name), h.home, "~"); got != want {
+	if got := strings.ReplaceAll(LookupEnv(h.env, name), h.home, "~"); got != want {
 		h.t.Errorf("%s is %q, want %q", name, got, want)
 	}
 }
@@ -211,7 +211,7 @@ func TestVariablesNameOnlyUsablePlaces(t *testing.T) {
 	} {
 		h.wantVariable(name, want)
 	}
-	if got := h.file(lookupEnv(h.env, "SSL_CERT_FILE")); got != certificate {
+	if got := h.file(LookupEnv(h.env, "SSL_CERT_FILE")); got != certificate {
 		t.Errorf("SSL_CERT_FILE holds %q", got)
 	}
 }

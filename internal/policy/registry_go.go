@@ -21,7 +21,7 @@ const hostGoModules = ownPrefix + "/go-modules"
 func (b *builder) shareGoSettings() {
 	written := strings.Split(string(b.readSettingsFile(cmp.Or(b.namedFile("GOENV"), b.configHome()+"/go/env"))), "\n")
 	b.env.added = append(b.env.added, filterEnv(written, goVariables)...)
-	users := func(name string) string { return cmp.Or(b.getenv(name), lookupEnv(written, name)) }
+	users := func(name string) string { return cmp.Or(b.getenv(name), LookupEnv(written, name)) }
 
 	// With the checksum database's state too, all that builds offline outside does inside.
 	gopath, _, _ := strings.Cut(cmp.Or(users("GOPATH"), b.host.Home+"/go"), ":")
@@ -34,7 +34,7 @@ func (b *builder) shareGoSettings() {
 	}
 
 	defaults := b.goDefaults()
-	proxies, first := b.goProxies(cmp.Or(users("GOPROXY"), lookupEnv(defaults, "GOPROXY")))
+	proxies, first := b.goProxies(cmp.Or(users("GOPROXY"), LookupEnv(defaults, "GOPROXY")))
 	if path := b.host.Home + "/" + hostGoModules; cached && first != "" && !b.showsAt(path) {
 		// An overlay may be unavailable, or miss what the host has just downloaded.
 		// The live cache answers when the first proxy cannot be reached. After it
@@ -46,7 +46,7 @@ func (b *builder) shareGoSettings() {
 		b.setenv("GOPROXY", cmp.Or(proxies, "off"))
 	}
 
-	if database := b.goChecksumDatabase(cmp.Or(users("GOSUMDB"), lookupEnv(defaults, "GOSUMDB"))); users("GOSUMDB") != "" {
+	if database := b.goChecksumDatabase(cmp.Or(users("GOSUMDB"), LookupEnv(defaults, "GOSUMDB"))); users("GOSUMDB") != "" {
 		b.setenv("GOSUMDB", database)
 	}
 }

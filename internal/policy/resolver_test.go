@@ -270,7 +270,7 @@ func TestWhichVariablesPass(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			env, err := p.Env(&test.launch)
 			h.Must(t, err)
-			h.Equal(t, lookupEnv(env, "HOME"), p.host.Home)
+			h.Equal(t, LookupEnv(env, "HOME"), p.host.Home)
 			passed := filterEnv(env, []string{"TZ", "LC_TIME", "CC", "EDITOR", "CI", "API_TOKEN"})
 			h.Equal(t, strings.Join(slices.Sorted(slices.Values(passed)), " "), test.want)
 			h.Lacks(t, fmt.Sprint(p.Describe(env)), "=secret", "clang")

@@ -45,7 +45,7 @@ func (b *builder) readSettings() error {
 	if err != nil {
 		return err
 	}
-	b.OpenCodeShell = file.OpenCode.Shell == nil || *file.OpenCode.Shell
+	b.Unrouted = file.Unrouted
 
 	var source string
 	b.Memory.Value, source = last(layers, b.host.ram/2&^(1<<20-1), func(l config.Layer) *int64 { return l.Memory })

@@ -98,7 +98,7 @@ func TestCondaInstallationIsShownWithoutItsSecrets(t *testing.T) {
 	p, env := s.with("PATH=~/miniforge3/envs/a/bin:~/anaconda/bin", "CONDA_PREFIX=~/miniforge3/envs/a", "CONDA_DEFAULT_ENV=a", "API_KEY=canary")
 	s.wantShown(p, "~/miniforge3/.condarc", "~/miniforge3/envs/a/conda-meta/history", "!~/miniforge3/pkgs/urls.txt", "!~/anaconda/bin/notes",
 		"!~/miniforge3/envs/a/.condarc", "!~/miniforge3/envs/a/conda-meta/state", "!~/miniforge3/envs/a/etc/conda/activate.d/env_vars.sh")
-	h.Equal(t, lookupEnv(env, "CONDA_DEFAULT_ENV"), "a")
+	h.Equal(t, LookupEnv(env, "CONDA_DEFAULT_ENV"), "a")
 	h.Contains(t, strings.Join(p.Once, "\n"), "sets API_KEY, which", "-e NAME")
 	h.Lacks(t, strings.Join(slices.Concat(env, p.Once), "\n"), "canary")
 }
@@ -116,7 +116,7 @@ func TestWhichActiveEnvironmentsAreShown(t *testing.T) {
 		for _, dir := range []string{"~/envs/a", "~/other/env", "~/.aws", "~/.config", "~/hidden/env", "~", "~/plain"} {
 			p, env := s.with(variable+"="+dir, "CONDA_SHLVL=1")
 			h.Equal(t, p.builder().reaches(s.path(dir+"/bin")), dir == "~/envs/a")
-			h.Equal(t, lookupEnv(env, "CONDA_SHLVL") != "", dir == "~/envs/a" && variable == "CONDA_PREFIX")
+			h.Equal(t, LookupEnv(env, "CONDA_SHLVL") != "", dir == "~/envs/a" && variable == "CONDA_PREFIX")
 		}
 		p, _ := s.with(variable + "=~/app/planted")
 		s.wantShown(p, "!~/envs/a/bin")
@@ -197,7 +197,7 @@ func TestSettingsThatAreNotCopiedAreSaid(t *testing.T) {
 	p, env := s.with("BUNDLE_FROZEN=true", "BUNDLE_GEMS__EXAMPLE__COM=canary", "PYTHONPATH=src:~/unseen:~/app/lib")
 	h.Equal(t, len(p.Once), 1)
 	h.Contains(t, p.Once[0], "~/.bundle/config do not apply")
-	h.Equal(t, lookupEnv(env, "BUNDLE_FROZEN")+" "+lookupEnv(env, "PYTHONPATH"), "true src:"+s.path("~/app/lib"))
+	h.Equal(t, LookupEnv(env, "BUNDLE_FROZEN")+" "+LookupEnv(env, "PYTHONPATH"), "true src:"+s.path("~/app/lib"))
 	h.Lacks(t, strings.Join(env, "\n"), "canary")
 }
 
@@ -217,7 +217,7 @@ func TestPnpmHome(t *testing.T) {
 	s.programs("~/.local/share/pnpm/tsc", "~/tools/tsc")
 	p, env := s.with("PATH=~/.local/share/pnpm", "PNPM_HOME=~/.local/share/pnpm")
 	s.wantShown(p, "~/.local/share/pnpm/tsc", "~/.local/share/pnpm/global/5/package.json", "!~/.local/share/pnpm/global/5/.npmrc", "!~/.local/share/pnpm/notes")
-	h.Equal(t, lookupEnv(env, "PNPM_HOME"), s.path("~/.local/share/pnpm"))
+	h.Equal(t, LookupEnv(env, "PNPM_HOME"), s.path("~/.local/share/pnpm"))
 	h.Equal(t, p.fixedPath()[0], s.path("~/.local/share/pnpm"))
 	p, _ = s.with("PATH=~/tools", "PNPM_HOME=~/tools")
 	s.wantShown(p, "!~/tools/tsc")

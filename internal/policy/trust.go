@@ -9,9 +9,6 @@ import (
 	"opencode-pty-supervisor/internal/api"
 )
 
-// commonSettings are given to sessions by opty's own clients, and tell no secret.
-var commonSettings = []string{"TERM=xterm-256color", "AGENT=1", "OPENCODE=1", "OPENCODE_TERMINAL=1"}
-
 // Trust sums up what the user gave a session that has the environment env: its variables,
 // its trees, and what is lifted or hidden in them. Only sessions with the same sum may
 // inspect each other. Toolchains do not count, since any session's PATH can select them.
@@ -20,7 +17,7 @@ func (p *Policy) Trust(launch *api.Launch, env []string) string {
 	for _, variable := range slices.Concat(p.env.extra, launch.Env) {
 		name, _, _ := strings.Cut(variable, "=")
 		for _, set := range filterEnv(env, []string{name}) {
-			if !slices.Contains(commonSettings, set) {
+			if !isCommon(set) {
 				given = append(given, "env "+set)
 			}
 		}

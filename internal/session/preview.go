@@ -7,6 +7,7 @@ import (
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/printable"
+	"opencode-pty-supervisor/internal/roster"
 )
 
 // Preview says what a launch would get, and why. It starts nothing.
@@ -21,7 +22,7 @@ func (m *Manager) Preview(dir Workdir, launch api.Launch) (api.Policy, error) {
 	if err != nil {
 		return api.Policy{}, err
 	}
-	described := api.Policy{Entries: p.Describe(env), Notices: printable.Texts(slices.Concat(p.Warnings, p.Once)), Registries: p.Registries, OpenCodeShell: p.OpenCodeShell}
+	described := api.Policy{Entries: p.Describe(env), Notices: printable.Texts(slices.Concat(p.Warnings, p.Once)), Registries: p.Registries, RoutesShell: !p.Unrouted[roster.Unnamed]}
 	protections, limitErr := m.options.Limiter.protections(p)
 	for i, entry := range described.Entries {
 		if slices.Contains(protections.Unenforced, entry.Topic) {

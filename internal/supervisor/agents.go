@@ -48,3 +48,11 @@ func (s *supervisor) forget(_ context.Context, forget api.Forget) (api.None, err
 func (s *supervisor) checkFile(_ context.Context, check api.CheckFile) (api.FileVerdict, error) {
 	return s.agents.CheckFile(check)
 }
+
+func (s *supervisor) checkSettings(_ context.Context, check api.CheckSettings) (api.None, error) {
+	return api.None{}, s.agents.CheckSettings(check)
+}
+
+func (s *supervisor) vet(_ context.Context, vet api.Vet) (api.Strings, error) {
+	return s.agents.Vet(vet)
+}

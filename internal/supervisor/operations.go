@@ -54,7 +54,9 @@ var operations = map[string]operation{
 	api.OpForget:   answering((*supervisor).forget),
 	api.OpShutdown: (*supervisor).shutdown,
 
-	api.OpCheckFile: answering((*supervisor).checkFile),
+	api.OpCheckFile:     answering((*supervisor).checkFile),
+	api.OpCheckSettings: answering((*supervisor).checkSettings),
+	api.OpVet:           answering((*supervisor).vet),
 }
 
 // streaming makes an operation that sends its own frames.

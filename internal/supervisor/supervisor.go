@@ -116,7 +116,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	s.state = project.Dir(s.host.StateDir)
 	s.host.Socket, s.host.Programs, s.host.ExposureMark = s.Socket, install.All(), s.state.Exposure
-	placeholders := placeholder.Keeper(s.host.StateDir + "/stand-ins")
+	placeholders := placeholder.In(s.host.StateDir)
 	placeholders.Sweep()
 	s.host.IsPlaceholder = placeholders.Has
 	s.resolver, s.gate = policy.NewResolver(s.host), peer.NewGate(s.Pin)
@@ -155,7 +155,7 @@ func Run(ctx context.Context, config Config) error {
 	s.sessions = session.NewManager(session.Options{
 		Resolver: s.resolver, Pool: s.workspaces, Limiter: s.limiter, MaxSessions: s.MaxSessions, Log: s.log,
 	})
-	s.agents = agent.NewRegistry(s.sessions, placeholders)
+	s.agents = agent.NewRegistry(s.sessions, placeholders, s.host, s.held)
 	return s.serve(listener)
 }
 

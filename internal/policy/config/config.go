@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"opencode-pty-supervisor/internal/policy/netrule"
+
+	"opencode-pty-supervisor/internal/roster"
 )
 
 // A File is a whole config file.
@@ -17,7 +19,8 @@ type File struct {
 	Top      Layer
 	Profiles map[string]Layer
 	Projects map[string]Layer // by absolute, clean path
-	OpenCode struct{ Shell *bool }
+	// Unrouted has the agents with `shell = false` in their section.
+	Unrouted map[string]bool
 }
 
 // A Layer is the top level of a file, or one section. Nil means not set.
@@ -84,10 +87,16 @@ func (b builder) apply(s setting) error {
 		return b.section(b.Profiles, s, "[profile.NAME]", func(name string) (string, error) { return name, CheckProfileName(name) })
 	case "project":
 		return b.section(b.Projects, s, `[project."~/code/app"]`, b.projectPath)
-	case "opencode":
-		return b.openCode(s)
 	}
-	return b.set(&b.Top, s.key, s.value, "profile", "project", "opencode")
+	sections := []string{"profile", "project"}
+	for _, agent := range roster.All {
+		if agent.Plugin && agent.Name == s.key[0] {
+			return b.agent(s)
+		} else if agent.Plugin {
+			sections = append(sections, agent.Name)
+		}
+	}
+	return b.set(&b.Top, s.key, s.value, sections...)
 }
 
 func (b builder) section(layers map[string]Layer, s setting, example string, identify func(string) (string, error)) error {
@@ -126,16 +135,24 @@ func (b builder) projectPath(written string) (string, error) {
 	return path, nil
 }
 
-func (b builder) openCode(s setting) error {
+func (b builder) agent(s setting) error {
 	switch {
 	case len(s.key) == 1 && isTable(s.value):
 		return nil
 	case len(s.key) == 1:
-		return fmt.Errorf("expected the section [opencode], not %s", describe(s.value))
+		return fmt.Errorf("expected the section [%s], not %s", s.key[0], describe(s.value))
 	case s.key[1] != "shell":
 		return unknownKey(s.key[1], []string{"shell"})
 	}
-	return one(&b.OpenCode.Shell, boolean)(valueAt(s.key[2:], s.value))
+	var shell *bool
+	err := one(&shell, boolean)(valueAt(s.key[2:], s.value))
+	if err == nil && !*shell {
+		if b.Unrouted == nil {
+			b.Unrouted = map[string]bool{}
+		}
+		b.Unrouted[s.key[0]] = true
+	}
+	return err
 }
 
 func (b builder) set(layer *Layer, key []string, value any, sections ...string) error {

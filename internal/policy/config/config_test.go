@@ -68,7 +68,7 @@ func TestParse(t *testing.T) {
 			"/home/ada/code/app": {Source: `c.toml [project."/home/ada/code/app"]`, HostPorts: []uint16{5432}},
 		},
 	}
-	want.OpenCode.Shell = new(false)
+	want.Unrouted = map[string]bool{"opencode": true}
 	for _, text := range []string{sample, byteOrderMark + sample, strings.ReplaceAll(sample, "\n", "\r\n")} {
 		if got, err := Parse("c.toml", []byte(text), home); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%.20q: %v\n got %+v\nwant %+v", text, err, got, want)

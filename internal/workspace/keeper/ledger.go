@@ -130,6 +130,9 @@ func (k *Keeper) noteVanished(old map[string]*record) {
 	l := &k.ledger
 	maps.DeleteFunc(l.vanished, func(_ string, v vanished) bool { return time.Since(v.at) > returnGrace })
 	for root, r := range old {
+		if l.records[root] == nil && isAbsent(root) {
+			k.Held.Forgive(root)
+		}
 		for name, n := range r.tree {
 			if now := l.records[root]; !n.HasContent() || now != nil && now.tree[name].Kind != held.Absent {
 				continue

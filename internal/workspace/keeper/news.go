@@ -160,6 +160,12 @@ func (k *Keeper) warn(r *record, files map[string]held.Warned) {
 		files[name] = later
 	}
 	k.raise(held.Warning{Root: r.Path, Reason: r.Reason, Files: files})
+	if r.Role != policy.Settings {
+		return
+	}
+	if err := k.Held.Doubt(r.Path); err != nil {
+		k.Log.Error("a doubt could not be kept", "project", printable.Text(k.project), "reason", err)
+	}
 }
 
 func (k *Keeper) warnUnresolved(cause error) {

@@ -1,0 +1,91 @@
+package route
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"opencode-pty-supervisor/internal/roster"
+)
+
+// A wrapper is a symlink to this program in a run's directory. It is no script, since a shell
+// would load what the agent's environment names before any check.
+type wrapper struct {
+	// hook answers a call of opty's own hook.
+	hook func(pass, hookInput) (answer any, err error)
+	// call runs anything else. It returns only if that failed.
+	call func(p pass, args []string) error
+}
+
+const (
+	claudeWrapper = "opty-shell"
+	geminiWrapper = "bash"
+)
+
+var wrappers = map[string]wrapper{
+	claudeWrapper: {claudeHook, wrapClaude},
+	geminiWrapper: {geminiHook, wrapGemini},
+}
+
+// installWrapper returns the wrapper's path.
+func (r *run) installWrapper(name string) (string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	path := r.link.dir + "/bin/" + name
+	return path, os.Symlink(self, path)
+}
+
+func (w wrapper) main(path string, args []string) (status int) {
+	if !strings.Contains(path, "/") {
+		path = lookUp(path, os.Getenv("PATH"))
+	}
+	p, err := fetchPass(filepath.Dir(filepath.Dir(path)))
+	if slices.Contains(args, hookCommand) {
+		if err == nil {
+			err = serveHook(p, w.hook)
+		}
+		if err != nil {
+			say("%v", err)
+			return statusBlock
+		}
+		return 0
+	}
+	if err == nil {
+		err = w.call(p, args)
+	}
+	say("nothing was run: %v", err)
+	return statusFailed
+}
+
+// runInside becomes `opty run`.
+func (p pass) runInside(flags []string, argv ...string) error {
+	agent, _ := roster.Find(p.Agent)
+	env := environment(os.Environ())
+	for _, name := range agent.Markers {
+		flags = append(flags, "--env", name)
+	}
+	// What the agent has added to its PATH stays in front.
+	if rest, found := strings.CutSuffix(env.get("PATH"), p.Outside); found {
+		env.set("PATH", rest+p.Path)
+	}
+	return unix.Exec(p.Opty, p.command(flags, argv...), env)
+}
+
+// runOutside becomes a program of the host's, for one of the agent's hooks or MCP servers.
+func runOutside(program string, args ...string) error {
+	return fmt.Errorf("%s: %w", program, unix.Exec(program, append([]string{program}, args...), os.Environ()))
+}
+
+// inherit returns the path by which a command reads or writes a descriptor of ours. `opty run`
+// relays each that its arguments name. The numbers are beyond those that scripts use.
+func inherit(fd int) (string, error) {
+	defer unix.Close(fd)
+	inherited, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD, 200)
+	return fmt.Sprint("/dev/fd/", inherited), err
+}
