@@ -19,10 +19,15 @@ run: build
 
 test: test-go test-plugin
 
+# The agents that test/agents runs. Without npm, or on another processor, that lane is skipped.
+AGENTS = test/agents/tools/node_modules/.installed
+$(AGENTS): test/agents/tools/package-lock.json
+	@if command -v npm >/dev/null && [ "$$(uname -m)" = x86_64 ]; then npm ci --loglevel=error --prefix test/agents/tools && touch $@; fi
+
 # Go's cache cannot see what the lanes execute, hence -count=1. A lane that this
 # machine cannot run says so in $OPTY_TEST_SKIPS, which go test would not show.
 # The emulated guests need the processors to themselves.
-test-go: build
+test-go: build $(AGENTS)
 	@$(WITH_BIN) export OPTY_TEST_SKIPS="$$OPTY_TEST_BIN/skips" && \
 	go test -count=1 -timeout 15m $$(go list ./... | grep -v /test/guest) && go test -count=1 -timeout 12m ./test/guest/... && \
 	if [ -s "$$OPTY_TEST_SKIPS" ]; then echo Skipped:; sort -u "$$OPTY_TEST_SKIPS"; fi

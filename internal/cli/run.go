@@ -33,7 +33,8 @@ if opty failed; 126 if it cannot be executed; 127 if it was not found.`,
 	}
 	flags.register(c)
 	c.Flags().StringVar(&flags.AgentToken, "host", "", "end with the agent that registered as `TOKEN`")
-	_ = c.Flags().MarkHidden("host") // the plugin's
+	c.Flags().StringVar(&flags.Title, "title", "", "the model's command, as `TEXT`, where the agent has wrapped it")
+	_, _ = c.Flags().MarkHidden("host"), c.Flags().MarkHidden("title") // those of the plugin and of `opty agent`
 	return c
 }
 

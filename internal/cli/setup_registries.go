@@ -15,11 +15,15 @@ func registriesCommand() *cobra.Command {
 	var yes bool
 	c := &cobra.Command{
 		Use:   "setup",
-		Short: "Offer to allow your package registries; set up OpenCode or a service",
-		Long: `List the package registries that your npm, go, pip and cargo settings name, and
-offer to allow them for every project. Without a terminal or --yes, only list them.`,
+		Short: "Find your agents and package registries; set up OpenCode or a service",
+		Long: `Say what to run for each coding agent that is installed. List the package
+registries that your npm, go, pip and cargo settings name, and offer to allow
+them for every project. Without a terminal or --yes, only list them.`,
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return setupRegistries(yes) },
+		RunE: func(*cobra.Command, []string) error {
+			nameAgents()
+			return setupRegistries(yes)
+		},
 	}
 	c.Flags().BoolVarP(&yes, "yes", "y", false, "allow them without asking")
 	return c

@@ -15,6 +15,8 @@ type Agent struct {
 	Plugin bool
 	// Tested is the version that `opty agent` is tested with.
 	Tested string
+	// Package is the npm package that has its version, for one that takes seconds to tell that.
+	Package string
 	// Settings are the names that it loads from its directory and from those above. A
 	// directory's ends in a slash.
 	Settings []string
@@ -73,7 +75,7 @@ var (
 		},
 	}
 	Gemini = Agent{
-		Name: "gemini", Title: "Gemini CLI", Tested: "0.72.0",
+		Name: "gemini", Title: "Gemini CLI", Tested: "0.72.0", Package: "@google/gemini-cli",
 		Settings: []string{".gemini/", ".agents/"},
 		Homes:    []Home{{"GEMINI_CLI_HOME", ".gemini"}, {"HOME", ".gemini"}},
 		Shown:    []string{"skills", "../.agents/skills"},

@@ -131,6 +131,14 @@ func validate(l *api.Launch) error {
 	return nil
 }
 
+// historyArgv leaves out the script that an agent wraps around its model's command, which is then the title.
+func (r Request) historyArgv() []string {
+	if r.AgentToken != "" && r.Attached && r.Title != "" {
+		return []string{r.Argv[0], "-c", r.Title}
+	}
+	return r.Argv
+}
+
 // start is one attempt, up to executing the command. If it fails, nothing stays taken.
 func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err error) {
 	command, err := m.decide(s)
@@ -141,7 +149,7 @@ func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err 
 		Policy: s.Policy, Trust: s.Policy.Trust(s.request.Launch, command.Env),
 		Private: s.request.Private, Limits: limitsOf(s.protections),
 		Awaited: s.request.Attached, Terminal: command.Terminal, Observer: guardObserver{s, s.Policy},
-		Argv: command.Argv, Pause: s.pause,
+		Argv: s.request.historyArgv(), Pause: s.pause,
 	})
 	if err != nil {
 		return nil, err

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+	"mvdan.cc/sh/v3/expand"
+	"mvdan.cc/sh/v3/syntax"
 )
 
 // A command of the model's begins by loading a snapshot of the user's shell, and ends by noting its directory.
@@ -46,7 +48,19 @@ func wrapClaude(p pass, args []string) error {
 	if name := filepath.Base(shell); name != "bash" && name != "zsh" {
 		shell = "bash"
 	}
-	return p.runInside(flags, shell, "-c", script)
+	return p.runInside(evaluated(script), flags, shell, "-c", script)
+}
+
+// evaluated returns the model's command, or "".
+func evaluated(script string) string {
+	_, rest, _ := strings.Cut(script, " && eval ")
+	for word, err := range syntax.NewParser().WordsSeq(strings.NewReader(rest)) {
+		if err == nil {
+			command, _ := expand.Literal(nil, word)
+			return command
+		}
+	}
+	return ""
 }
 
 // replaceFile puts a descriptor in place of the path that the pattern finds, so that no directory need be shared.
@@ -102,6 +116,10 @@ var claudeFileTools = map[string]fileTool{
 var claudeRefusedTools = map[string]string{
 	"PowerShell":    "PowerShell's commands would not go through the sandbox. Use Bash",
 	"EnterWorktree": "the settings of a new work tree would not be guarded. Use `git worktree add` in a command, and work there by path",
+}
+
+func claudeDenial(reason string) any {
+	return settings{"hookSpecificOutput": settings{"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}}
 }
 
 func claudeHook(p pass, in hookInput) (any, error) {

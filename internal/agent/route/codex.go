@@ -22,10 +22,7 @@ func prepareCodex(r *run) error {
 	if err != nil {
 		return err
 	}
-	servers, err := r.codexServers(layers)
-	if err != nil {
-		return err
-	}
+	servers := r.codexServers(layers)
 	address, stop, err := serveCodex(r, servers)
 	if err != nil {
 		return err
@@ -120,7 +117,7 @@ type mcpServer struct {
 
 // codexServers returns the MCP servers that Codex would start itself. It can now start them only
 // through the exec-server, which runs these, and nothing else, on the host.
-func (r *run) codexServers(layers []settings) ([]mcpServer, error) {
+func (r *run) codexServers(layers []settings) []mcpServer {
 	configured := map[string]any{}
 	for _, layer := range layers {
 		table, _ := layer["mcp_servers"].(map[string]any)
@@ -152,5 +149,5 @@ func (r *run) codexServers(layers []settings) ([]mcpServer, error) {
 			started = append(started, server)
 		}
 	}
-	return started, nil
+	return started
 }

@@ -1,13 +1,12 @@
 package route
 
 import (
-	"bufio"
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -16,11 +15,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/coder/websocket"
-	"golang.org/x/sys/unix"
 )
 
 // A router stands between Codex and two of its own exec-servers:
@@ -80,6 +77,8 @@ type connection struct {
 	ctx          context.Context
 	codex        *websocket.Conn
 	outer, inner *execServer
+	// program is the one file that the inner server needs.
+	program string
 }
 
 func (rt *router) serve(ctx context.Context, codex *websocket.Conn) {
@@ -135,6 +134,9 @@ func (c *connection) initialize(m message) (err error) {
 		return err
 	}
 	go func() { <-c.outer.ended; _ = c.codex.CloseNow() }()
+	if c.program, err = nativeProgram(cmd.Process.Pid); err != nil {
+		return fmt.Errorf("find Codex's own program: %w", err)
+	}
 	result, err := c.startInner()
 	if err != nil {
 		return err
@@ -151,13 +153,10 @@ func (c *connection) startInner() (result settings, err error) {
 	c.inner.stop()
 	p := c.run.link.renew(c.run.pass)
 	if p.Refusal != "" {
-		return nil, fmt.Errorf("%s", p.Refusal)
+		return nil, errors.New(p.Refusal)
 	}
-	program, err := nativeProgram(c.outer.cmd.Process.Pid)
-	if err != nil {
-		return nil, fmt.Errorf("find Codex's own program: %w", err)
-	}
-	argv := p.command([]string{"--no-tty", "--ro", program}, program, "exec-server", "--listen", "stdio")
+	// Like those of other agents' file tools, its changes are saved before the next command.
+	argv := p.command([]string{"--no-tty", "--no-history", "--ro", c.program}, c.program, "exec-server", "--listen", "stdio")
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Env = append(slices.Clone(c.env), "PATH="+p.Path, "OPTY_SOCKET="+p.Socket)
 	if c.inner, result, err = c.startServer(cmd, json.RawMessage(`{"clientName":"opty"}`)); err != nil {
@@ -185,109 +184,4 @@ func (c *connection) reply(reply any) {
 
 func (c *connection) refuse(id json.RawMessage, err error) {
 	c.reply(map[string]any{"id": id, "error": map[string]any{"code": -32600, "message": "opty: " + err.Error()}})
-}
-
-// An execServer is a `codex exec-server` on pipes.
-type execServer struct {
-	cmd   *exec.Cmd
-	input io.WriteCloser
-	ended chan struct{}
-
-	mu sync.Mutex
-	// pending has the IDs of the requests that wait for a reply. It is nil once the server has ended.
-	pending map[string]bool
-}
-
-// startServer returns once the server has answered initialize, with that answer.
-func (c *connection) startServer(cmd *exec.Cmd, initialize json.RawMessage) (*execServer, settings, error) {
-	s := &execServer{cmd: cmd, ended: make(chan struct{}), pending: map[string]bool{}}
-	var complaints tail
-	// In a session of its own, the terminal's Ctrl-C does not reach it.
-	cmd.Dir, cmd.Stderr, cmd.SysProcAttr, cmd.WaitDelay = c.run.dir, &complaints, &syscall.SysProcAttr{Setsid: true}, time.Second
-	s.input, _ = cmd.StdinPipe()
-	output, _ := cmd.StdoutPipe()
-	if err := cmd.Start(); err != nil {
-		return nil, nil, err
-	}
-	lines := bufio.NewScanner(output)
-	lines.Buffer(nil, maxMessageBytes)
-	var first struct{ Result settings }
-	_ = json.NewEncoder(s.input).Encode(message{ID: json.RawMessage("0"), Method: "initialize", Params: initialize})
-	if !lines.Scan() || json.Unmarshal(lines.Bytes(), &first) != nil || first.Result == nil {
-		_, _ = s.input.Close(), cmd.Wait()
-		return nil, nil, fmt.Errorf("Codex's exec-server did not start: %s%s", lines.Bytes(), complaints) //nolint:staticcheck // a name
-	}
-	go func() {
-		for lines.Scan() {
-			if s.admit(lines.Bytes(), s.cmd.Path == c.run.pass.Opty) {
-				_ = c.codex.Write(c.ctx, websocket.MessageText, lines.Bytes())
-			}
-		}
-		_, _ = s.input.Close(), cmd.Wait()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		for id := range s.pending {
-			c.refuse(json.RawMessage(id), fmt.Errorf("the exec-server has ended: %s", complaints))
-		}
-		s.pending = nil
-		close(s.ended)
-	}()
-	return s, first.Result, nil
-}
-
-// admit keeps a server in a session, which commands can tamper with, from speaking for the outer one.
-func (s *execServer) admit(line []byte, isInner bool) bool {
-	var m message
-	if json.Unmarshal(line, &m) != nil {
-		return false
-	}
-	if m.Method != "" {
-		return m.ID == nil && (!isInner || !strings.HasPrefix(m.Method, "process/"))
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	defer delete(s.pending, string(m.ID))
-	return s.pending[string(m.ID)]
-}
-
-func (s *execServer) send(m message) error {
-	s.mu.Lock()
-	ended := s.pending == nil
-	if !ended && m.ID != nil {
-		s.pending[string(m.ID)] = true
-	}
-	s.mu.Unlock()
-	if ended {
-		return io.ErrClosedPipe
-	}
-	_ = json.NewEncoder(s.input).Encode(m) // if the server has just ended, its reader answers
-	return nil
-}
-
-func (s *execServer) hasEnded() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.pending == nil
-}
-
-// stop may be called on nil. A server ends its processes when its input ends.
-func (s *execServer) stop() {
-	if s == nil {
-		return
-	}
-	_ = s.input.Close()
-	select {
-	case <-s.ended:
-	case <-time.After(2 * time.Second):
-		_ = unix.Kill(-s.cmd.Process.Pid, unix.SIGKILL)
-	}
-}
-
-// A tail keeps the end of what is written to it.
-type tail []byte
-
-func (t *tail) Write(data []byte) (int, error) {
-	*t = append(*t, data...)
-	*t = (*t)[max(len(*t)-2000, 0):]
-	return len(data), nil
 }

@@ -62,7 +62,7 @@ func linkEntries(from, to, except string) error {
 // saveEntries copies what Gemini CLI has made in the mirror, such as a first login, to the user's home.
 func saveEntries(mirror, home string) error {
 	return filepath.WalkDir(mirror, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() || path == mirror+"/"+geminiSettings {
+		if err != nil || !entry.Type().IsRegular() || path == mirror+"/"+geminiSettings || filepath.Ext(path) == ".tmp" {
 			return err
 		}
 		return rewrite.File(home+path[len(mirror):], func([]byte) ([]byte, error) { return os.ReadFile(path) })

@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,13 +13,14 @@ import (
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/client"
+	"opencode-pty-supervisor/internal/printable"
 )
 
 // hookCommand is opty's hook in the agent's settings. The wrapper knows these words, and answers
 // in their place. So they are run only if the agent has lost the wrapper, and then block every tool.
 const hookCommand = `echo "opty: commands would no longer go through the sandbox, so no tool may run. Start the agent again" >&2; exit 2`
 
-// statusBlock makes both agents refuse the tool, and give the model what the hook wrote to stderr.
+// statusBlock makes both agents refuse the tool.
 const statusBlock = 2
 
 // hookInput is what both agents send.
@@ -34,16 +36,20 @@ func hookEntry() map[string]any {
 	return map[string]any{"hooks": []any{map[string]any{"type": "command", "command": hookCommand}}}
 }
 
-func serveHook(p pass, hook func(pass, hookInput) (any, error)) error {
+// serveHook returns an exit status. Without a pass it refuses every tool.
+func (w wrapper) serveHook(p pass, err error) int {
 	var in hookInput
-	if err := json.NewDecoder(os.Stdin).Decode(&in); err != nil {
-		return fmt.Errorf("read the hook's input: %w", err)
+	var answer any
+	if err = cmp.Or(json.NewDecoder(os.Stdin).Decode(&in), err); err == nil {
+		answer, err = w.hook(p, in)
 	}
-	answer, err := hook(p, in)
-	if err != nil || answer == nil {
-		return err
+	if err != nil {
+		answer = w.denial("opty: " + printable.Text(err.Error()))
 	}
-	return json.NewEncoder(os.Stdout).Encode(answer)
+	if answer != nil && json.NewEncoder(os.Stdout).Encode(answer) != nil {
+		return statusBlock
+	}
+	return 0
 }
 
 // tell is the answer that gives the model some text, or nil for none.

@@ -2,6 +2,7 @@ package route
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -146,21 +147,23 @@ func (r *run) ask(dir string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, r.program, args...)
-	// Gemini CLI would otherwise start a second copy of itself.
-	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, append(slices.Clone(r.env), "GEMINI_CLI_NO_RELAUNCH=1"), time.Second
+	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, r.env, time.Second
 	return cmd.Output()
 }
 
 var versionNumber = regexp.MustCompile(`\d+\.\d+\.\d+[-+.\w]*`)
 
-// checkVersion asks in the root directory, where the agent finds no project's settings.
-func (r *run) checkVersion() error {
-	output, _ := r.ask("/", "--version")
-	version := string(versionNumber.Find(output))
-	if version == "" {
-		version = "of an unknown version"
+func (r *run) version() string {
+	program, _ := filepath.EvalSymlinks(r.program)
+	if manifest, _ := readJSON(filepath.Dir(program) + "/../package.json"); r.agent.Package != "" && manifest["name"] == r.agent.Package {
+		return fmt.Sprint(manifest["version"])
 	}
-	if version != r.agent.Tested {
+	output, _ := r.ask("/", "--version") // there it finds no project's settings
+	return string(versionNumber.Find(output))
+}
+
+func (r *run) checkVersion() error {
+	if version := cmp.Or(r.version(), "of an unknown version"); version != r.agent.Tested {
 		say("%s %s was not tested with opty, only %s. To check that its commands are inside, have it run: echo $OPTY", r.agent.Title, version, r.agent.Tested)
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 // execute runs the agent on our own terminal and in our process group, as if we were not there.
 func (r *run) execute() (int, error) {
 	signals := make(chan os.Signal, 8)
-	signal.Notify(signals, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP)
+	signal.Notify(signals, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGTSTP)
 	runtime.LockOSThread() // the parent-death signal follows this thread
 	process, err := os.StartProcess(r.program, append([]string{r.program}, r.args...), &os.ProcAttr{
 		Env: r.env, Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}, Sys: &syscall.SysProcAttr{Pdeathsig: unix.SIGTERM},
@@ -37,7 +37,7 @@ func (r *run) execute() (int, error) {
 		case err != nil:
 			return 0, err
 		case status.Stopped() && hasTerminal(): // the shell watches only us
-			_ = unix.Kill(0, unix.SIGTSTP)
+			_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
 		case status.Signaled():
 			return 128 + int(status.Signal()), nil
 		case status.Exited():

@@ -25,6 +25,7 @@ import (
 	"strings"
 
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/client"
 	"opencode-pty-supervisor/internal/install"
 	"opencode-pty-supervisor/internal/printable"
 	"opencode-pty-supervisor/internal/roster"
@@ -113,7 +114,17 @@ func runAgent(start api.AgentStart, args []string) (int, error) {
 		}
 	}
 	go r.link.serve(r.pass)
+	defer r.remind(start.Scope)
 	return r.execute()
+}
+
+// remind tells the user of held changes, since the commands' notices went to the model.
+func (r *run) remind(scope api.Scope) {
+	var reviewed api.Reviewed
+	_ = client.Request{Op: api.OpReview, Params: api.Held{Scope: scope}, Dir: r.link.workdir}.Call(&reviewed)
+	if n := len(reviewed.Changes); n > 0 {
+		say("held for review: %s, such as %s. The host's version is unchanged; see `opty review`", printable.Count(n, "file"), reviewed.Changes[0].Path)
+	}
 }
 
 func (r *run) locate(start api.AgentStart) (err error) {

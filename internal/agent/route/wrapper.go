@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"opencode-pty-supervisor/internal/printable"
 	"opencode-pty-supervisor/internal/roster"
 )
 
@@ -17,6 +18,8 @@ import (
 type wrapper struct {
 	// hook answers a call of opty's own hook.
 	hook func(pass, hookInput) (answer any, err error)
+	// denial is the answer that refuses a tool.
+	denial func(reason string) any
 	// call runs anything else. It returns only if that failed.
 	call func(p pass, args []string) error
 }
@@ -26,9 +29,11 @@ const (
 	geminiWrapper = "bash"
 )
 
+const maxTitleBytes = 500
+
 var wrappers = map[string]wrapper{
-	claudeWrapper: {claudeHook, wrapClaude},
-	geminiWrapper: {geminiHook, wrapGemini},
+	claudeWrapper: {claudeHook, claudeDenial, wrapClaude},
+	geminiWrapper: {geminiHook, geminiDenial, wrapGemini},
 }
 
 // installWrapper returns the wrapper's path.
@@ -47,14 +52,7 @@ func (w wrapper) main(path string, args []string) (status int) {
 	}
 	p, err := fetchPass(filepath.Dir(filepath.Dir(path)))
 	if slices.Contains(args, hookCommand) {
-		if err == nil {
-			err = serveHook(p, w.hook)
-		}
-		if err != nil {
-			say("%v", err)
-			return statusBlock
-		}
-		return 0
+		return w.serveHook(p, err)
 	}
 	if err == nil {
 		err = w.call(p, args)
@@ -63,8 +61,9 @@ func (w wrapper) main(path string, args []string) (status int) {
 	return statusFailed
 }
 
-// runInside becomes `opty run`.
-func (p pass) runInside(flags []string, argv ...string) error {
+// runInside becomes `opty run`. The title is the model's own command, if that is known.
+func (p pass) runInside(title string, flags []string, argv ...string) error {
+	flags = append(flags, "--title", printable.Clip(strings.ToValidUTF8(title, "?"), maxTitleBytes))
 	agent, _ := roster.Find(p.Agent)
 	env := environment(os.Environ())
 	for _, name := range agent.Markers {

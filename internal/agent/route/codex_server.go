@@ -1,0 +1,121 @@
+package route
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/coder/websocket"
+	"golang.org/x/sys/unix"
+)
+
+// An execServer is a `codex exec-server` on pipes.
+type execServer struct {
+	cmd   *exec.Cmd
+	input io.WriteCloser
+	ended chan struct{}
+
+	mu sync.Mutex
+	// pending has the IDs of the requests that wait for a reply. It is nil once the server has ended.
+	pending map[string]bool
+}
+
+// startServer returns once the server has answered initialize, with that answer.
+func (c *connection) startServer(cmd *exec.Cmd, initialize json.RawMessage) (*execServer, settings, error) {
+	s := &execServer{cmd: cmd, ended: make(chan struct{}), pending: map[string]bool{}}
+	var complaints tail
+	// In a session of its own, the terminal's Ctrl-C does not reach it.
+	cmd.Dir, cmd.Stderr, cmd.SysProcAttr, cmd.WaitDelay = c.run.dir, &complaints, &syscall.SysProcAttr{Setsid: true}, time.Second
+	s.input, _ = cmd.StdinPipe()
+	output, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		return nil, nil, err
+	}
+	lines := bufio.NewScanner(output)
+	lines.Buffer(nil, maxMessageBytes)
+	var first struct{ Result settings }
+	_ = json.NewEncoder(s.input).Encode(message{ID: json.RawMessage("0"), Method: "initialize", Params: initialize})
+	if !lines.Scan() || json.Unmarshal(lines.Bytes(), &first) != nil || first.Result == nil {
+		_, _ = s.input.Close(), cmd.Wait()
+		return nil, nil, fmt.Errorf("the exec-server did not start: %s%s", lines.Bytes(), complaints)
+	}
+	go func() {
+		for lines.Scan() {
+			if s.admit(lines.Bytes(), s.cmd.Path == c.run.pass.Opty) {
+				_ = c.codex.Write(c.ctx, websocket.MessageText, lines.Bytes())
+			}
+		}
+		_, _ = s.input.Close(), cmd.Wait()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		for id := range s.pending {
+			c.refuse(json.RawMessage(id), fmt.Errorf("the exec-server has ended: %s", complaints))
+		}
+		s.pending = nil
+		close(s.ended)
+	}()
+	return s, first.Result, nil
+}
+
+// admit keeps a server in a session, which commands can tamper with, from speaking for the outer one.
+func (s *execServer) admit(line []byte, isInner bool) bool {
+	var m message
+	if json.Unmarshal(line, &m) != nil {
+		return false
+	}
+	if m.Method != "" {
+		return m.ID == nil && (!isInner || !strings.HasPrefix(m.Method, "process/"))
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer delete(s.pending, string(m.ID))
+	return s.pending[string(m.ID)]
+}
+
+func (s *execServer) send(m message) error {
+	s.mu.Lock()
+	ended := s.pending == nil
+	if !ended && m.ID != nil {
+		s.pending[string(m.ID)] = true
+	}
+	s.mu.Unlock()
+	if ended {
+		return io.ErrClosedPipe
+	}
+	_ = json.NewEncoder(s.input).Encode(m) // if the server has just ended, its reader answers
+	return nil
+}
+
+func (s *execServer) hasEnded() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.pending == nil
+}
+
+// stop may be called on nil. A server ends its processes when its input ends.
+func (s *execServer) stop() {
+	if s == nil {
+		return
+	}
+	_ = s.input.Close()
+	select {
+	case <-s.ended:
+	case <-time.After(2 * time.Second):
+		_ = unix.Kill(-s.cmd.Process.Pid, unix.SIGKILL)
+	}
+}
+
+// A tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(data []byte) (int, error) {
+	*t = append(*t, data...)
+	*t = (*t)[max(len(*t)-2000, 0):]
+	return len(data), nil
+}

@@ -1,0 +1,96 @@
+package route
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// A command begins by setting bash's options. One of the model's then names a file for its jobs.
+const geminiPreamble = "shopt -u promptvars "
+
+var (
+	geminiJobsFile = regexp.MustCompile(`^shopt -u [a-z ]+; _bgpids_file=('[^']+'|\S+)\n`)
+	geminiCommand  = regexp.MustCompile(`(?s)' EXIT\n(.*)\n\)\n__code=`)
+)
+
+func wrapGemini(p pass, args []string) error {
+	bash := lookUp("bash", p.Outside)
+	isCommand := os.Getenv("GEMINI_CLI_IN_SHELL") != "" || slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, geminiPreamble) })
+	// Scripts that begin with "env bash" come here too, such as a version manager's for Gemini CLI itself.
+	if !isCommand && len(args) > 0 && isFile(args[0]) {
+		if found, err := exposed(p.Token, args[0]); err == nil && len(found) == 0 {
+			return runOutside(bash, args...)
+		}
+	}
+	_, rest, _ := strings.Cut(os.Getenv("PATH"), ":")
+	if err := errors.Join(os.Setenv("PATH", rest), os.Setenv("GEMINI_CLI_HOME", filepath.Dir(p.Home))); err != nil {
+		return err
+	}
+	// Hooks get the first of these variables, and MCP servers the second. Both have a socket for their input.
+	if !isCommand && (os.Getenv("GEMINI_SESSION_ID") != "" || os.Getenv("GEMINI_CLI") != "") && isSocket(0) {
+		return runOutside(bash, args...)
+	}
+	var title string
+	if len(args) == 2 {
+		if match := geminiCommand.FindStringSubmatch(args[1]); match != nil {
+			title = match[1]
+		}
+		// The jobs end with the session, so there are none to report.
+		if at := geminiJobsFile.FindStringSubmatchIndex(args[1]); at != nil {
+			if file, err := os.OpenFile(strings.Trim(args[1][at[2]:at[3]], "'"), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+				_ = file.Close()
+			}
+			args[1] = args[1][:at[2]] + os.DevNull + args[1][at[3]:]
+		}
+	}
+	return p.runInside(title, nil, append([]string{"bash"}, args...)...)
+}
+
+func isSocket(fd int) bool {
+	var stat unix.Stat_t
+	return unix.Fstat(fd, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFSOCK
+}
+
+var geminiFileTools = map[string]fileTool{
+	"read_file":       {"file_path", reads},
+	"list_directory":  {"dir_path", reads},
+	"glob":            {"dir_path", reads},
+	"grep_search":     {"dir_path", searches},
+	"read_many_files": {"", searches},
+	"write_file":      {"file_path", writes},
+	"replace":         {"file_path", writes},
+}
+
+func geminiDenial(reason string) any { return settings{"decision": "deny", "reason": reason} }
+
+// geminiHook can add to a tool's result only afterwards.
+func geminiHook(p pass, in hookInput) (any, error) {
+	if in.Event == "SessionStart" {
+		return in.tell(briefing(p)), nil
+	}
+	tool, isFileTool := geminiFileTools[in.Tool]
+	if !isFileTool {
+		return nil, nil
+	}
+	paths := tool.paths(in)
+	if given, _ := in.Input["file_path"].(string); in.Tool == "replace" && in.Event == "BeforeTool" && !filepath.IsAbs(given) && !isFile(paths[0]) {
+		return nil, fmt.Errorf("%s does not exist, and this tool would look for another file of that name. Give its whole path", paths[0])
+	}
+	for i, path := range paths { // its own files, by way of the mirror
+		if rest, found := strings.CutPrefix(path, os.Getenv("GEMINI_CLI_HOME")+"/.gemini/"); found {
+			paths[i] = p.Home + "/" + rest
+		}
+	}
+	note, err := tool.check(p, paths)
+	if in.Event == "BeforeTool" {
+		return nil, err
+	}
+	return in.tell(note), nil
+}
