@@ -126,7 +126,20 @@ func withOptySettings(text []byte) ([]byte, error) {
 		}
 		p.add("/hooks/"+event+"/-", hookEntry())
 	}
-	return p.apply(text)
+	if text, err = p.apply(text); err != nil {
+		return nil, err
+	}
+	// Of two keys with one name, the patch takes the first and Gemini CLI the last.
+	if s, err = parseJSON(text, "it"); err == nil && (s.at("advanced", "ignoreLocalEnv") != true || hookIndex(s, "BeforeTool") < 0) {
+		err = errors.New("opty cannot add its hook; look for a key that is there twice")
+	}
+	return text, err
+}
+
+// hookIndex returns where opty's hook is in an event's list, or -1.
+func hookIndex(s settings, event string) int {
+	entries, _ := s.at("hooks", event).([]any)
+	return slices.IndexFunc(entries, func(entry any) bool { return fmt.Sprint(entry) == fmt.Sprint(hookEntry()) })
 }
 
 // withoutOptySettings removes what withOptySettings added to the original.
@@ -146,8 +159,7 @@ func withoutOptySettings(text, original []byte) ([]byte, error) {
 	}
 	for _, event := range geminiEvents {
 		entries, _ := s.at("hooks", event).([]any)
-		at := slices.IndexFunc(entries, func(entry any) bool { return fmt.Sprint(entry) == fmt.Sprint(hookEntry()) })
-		switch {
+		switch at := hookIndex(s, event); {
 		case at < 0:
 		case len(entries) == 1 && was.at("hooks", event) == nil:
 			p.remove("/hooks/" + event)

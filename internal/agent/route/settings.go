@@ -76,11 +76,14 @@ func parseJSON(data []byte, source string) (settings, error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return s, nil
 	}
-	data, err := hujson.Standardize(bytes.Clone(append(data, '\n')))
+	data, err := hujson.Standardize(append(bytes.Clone(data), '\n'))
 	if err == nil {
 		err = json.Unmarshal(data, &s)
 	}
-	if err != nil || s == nil {
+	if err == nil && s == nil {
+		err = errors.New("it is null")
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s is not a JSON object, so opty cannot check it: %w", source, err)
 	}
 	return s, nil
