@@ -62,7 +62,7 @@ func (c client) expectFiles(cases []fileCase) {
 func TestFileToolsGetWhatCommandsGet(t *testing.T) {
 	f := newFixture(t)
 	f.furnish(map[string]string{
-		configFile: "ro = ['~/data']\nrw = ['~/out']\nhide = ['**/.env', 'vault']\nunprotect = ['.cursor']",
+		configFile: "ro = ['~/data']\nrw = ['~/out']\nhide = ['**/.env', 'vault']\nunprotect = ['.cursor', '.claude/notes']",
 
 		".aws/credentials": "host", "notes/todo": "host", "data/set": "host", "out/log": "host", ".npm/_cacache/blob": "host", ".npm/token": "host",
 		".npmrc": "registry=https://registry.example.com/\n//registry.example.com/:_authToken=host\n",
@@ -83,6 +83,7 @@ func TestFileToolsGetWhatCommandsGet(t *testing.T) {
 		{"app/examples/opencode.json", permitted, permitted},
 		{"app/.claude/worktrees/a/f", permitted, permitted},
 		{"app/.cursor/rules", permitted, permitted},
+		{"app/.claude/notes/new", permitted, permitted},
 		{"out/log", permitted, permitted},
 		{"data/set", permitted, `rw = ["~/data"]`},
 		{"data/to-main", permitted, "read-only"},
@@ -110,14 +111,14 @@ func TestFileToolsGetWhatCommandsGet(t *testing.T) {
 		{"app/vault/key", "hidden", "hidden"},
 		{"app/vault/out", "hidden", "hidden"},
 
-		{"app/.claude/settings.json", permitted, `unprotect = [".claude"]`},
-		{"app/to-claude/new", permitted, `unprotect = [".claude"]`},
+		{"app/.claude/settings.json", permitted, `unprotect = [".claude/settings.json"]`},
+		{"app/to-claude/new", permitted, `unprotect = [".claude/new"]`},
 		{"app/deep/../.mcp.json", permitted, "protected"},
 		{"app/.git/config", permitted, `unprotect = [".git/config"]`},
-		{"app/.git/hooks/pre-commit", permitted, `unprotect = [".git/hooks"]`},
+		{"app/.git/hooks/pre-commit", permitted, `unprotect = [".git/hooks/pre-commit"]`},
 		{"app/.git/commondir", permitted, "protected"},
 		{"app/.mcp.json", permitted, `unprotect = [".mcp.json"]`},
-		{"app/.codex/.envrc", permitted, `unprotect = [".codex"]`},
+		{"app/.codex/.envrc", permitted, `unprotect = [".codex/.envrc"]`},
 		{"app/.vscode/mcp.json", permitted, "protected"},
 	}
 	c.expectFiles(cases)

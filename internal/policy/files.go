@@ -238,8 +238,10 @@ func (f Files) whyProtected(path string) string {
 	p := f.policy
 	g, isGuarded := p.coverOf(path)
 	switch {
+	case isGuarded && g.Kind == sandbox.GuardHold && p.IsUnprotected(path):
+		return ""
 	case isGuarded && g.Kind == sandbox.GuardHold:
-		return p.protectedText(g.Path, "Change it with a command, whose version is held for `opty review`")
+		return p.protectedText(path, "Change it with a command, whose version is held for `opty review`")
 	case isGuarded:
 		return p.whyGuarded(path, g).Text()
 	case lstat(path).isLink() && slices.ContainsFunc(p.guards, func(g sandbox.Guard) bool { return g.Path == path }):
@@ -258,40 +260,41 @@ func (f Files) whyReserved(path string) string {
 	}
 	const advice = "Make it with a command, so that the user is told"
 	if item, found := p.Protects(path); found && (item.Held || lstat(item.Path).isLink()) {
-		return p.protectedText(item.Path, advice)
+		return p.protectedText(path, advice)
 	}
 	if item, found := WouldProtect(tree.Path, path, tree.Path == p.GitDir, exists); found && item.Role != Settings {
-		return p.protectedText(item.Path, advice)
+		return p.protectedText(path, advice)
 	}
 	for _, own := range append((&builder{Policy: p}).pluginHomes(), p.host.ConfigFile) {
 		if within(path, routeOf(own).real) {
-			return p.protectedText(own, "Make this change outside")
+			return p.protectedText(path, "Make this change outside")
 		}
 	}
 	for dir := parentOf(path); dir != "/"; dir = parentOf(dir) {
-		if name := heldName(path[len(dir)+1:]); name != "" && p.settingsDirs[dir] {
-			return p.protectedText(dir+"/"+name, advice)
+		if p.settingsDirs[dir] && isHeldSetting(path[len(dir)+1:]) {
+			return p.protectedText(path, advice)
 		}
 	}
 	return ""
 }
 
-// heldName returns the held setting that a relative path is, or is in, or "".
-func heldName(path string) string {
+// isHeldSetting reports whether a relative path is one of the held settings, or is in one.
+func isHeldSetting(path string) bool {
 	table, names := knownSettings, strings.Split(path, "/")
 	for i, name := range names {
 		entry := table[name]
 		switch {
 		case entry == nil:
-			return ""
+			return false
 		case entry.held && (len(names) == i+1 || names[i+1] != WorkTreesDir):
-			return strings.Join(names[:i+1], "/")
+			return true
 		}
 		table = entry.inner
 	}
-	return ""
+	return false
 }
 
+// protectedText names the one path for unprotect, and not the whole directory that is protected.
 func (p *Policy) protectedText(path, advice string) string {
 	return fmt.Sprintf("%s is protected, since the host runs what it names. %s. To let file tools and commands write the host's, add unprotect = [%[1]q] to the config",
 		p.Display(path), advice)
