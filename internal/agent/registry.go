@@ -55,10 +55,10 @@ type agent struct {
 	flags   api.Flags
 	environ []string
 	dir     session.Workdir
-	// realRO maps the paths of flags.RO to where they led when the agent registered.
-	realRO map[string]string
-	places policy.OwnPlaces
-	notify func(api.Event)
+	// realPaths maps the paths of flags.RO and flags.RW to where they led when the agent registered.
+	realPaths map[string]string
+	places    policy.OwnPlaces
+	notify    func(api.Event)
 	// release gives up what Register set up for the agent.
 	release func()
 	// checked says that its settings have passed CheckSettings.
@@ -83,13 +83,13 @@ func (r *Registry) Register(dir session.Workdir, params api.Register, notify fun
 	if err != nil {
 		return api.Registered{}, err
 	}
-	a := &agent{row: row, flags: params.Flags, environ: params.Environ, dir: dir, realRO: map[string]string{}, notify: notify, conversations: map[string]*conversation{}}
+	a := &agent{row: row, flags: params.Flags, environ: params.Environ, dir: dir, realPaths: map[string]string{}, notify: notify, conversations: map[string]*conversation{}}
 	a.flags.Project = p.Project
 	if a.places, err = pinPlaces(p, params.FilePlaces); err != nil {
 		return api.Registered{}, err
 	}
-	for _, path := range a.flags.RO {
-		a.realRO[path], _ = filepath.EvalSymlinks(path)
+	for _, path := range slices.Concat(a.flags.RO, a.flags.RW) {
+		a.realPaths[path], _ = filepath.EvalSymlinks(path)
 	}
 	reply := api.Registered{Token: rand.Text(), Project: p.Project, Notices: printable.Texts(p.Warnings), RoutesShell: !p.Unrouted[row.Name]}
 	removeDir := r.sessions.AddAgentDir(dir.Path)
@@ -172,9 +172,10 @@ func (a *agent) restrict(request session.Request) session.Request {
 // currentFlags leaves out a path that has since gone, or leads elsewhere.
 func (a *agent) currentFlags() api.Flags {
 	flags := a.flags
-	flags.RO = slices.DeleteFunc(slices.Clone(flags.RO), func(path string) bool {
+	isLost := func(path string) bool {
 		now, err := filepath.EvalSymlinks(path)
-		return err != nil || now != a.realRO[path]
-	})
+		return err != nil || now != a.realPaths[path]
+	}
+	flags.RO, flags.RW = slices.DeleteFunc(slices.Clone(flags.RO), isLost), slices.DeleteFunc(slices.Clone(flags.RW), isLost)
 	return flags
 }

@@ -12,6 +12,7 @@ import (
 	"opencode-pty-supervisor/internal/agent/shell"
 	"opencode-pty-supervisor/internal/agent/tools"
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/printable"
 	"opencode-pty-supervisor/internal/session"
 	"opencode-pty-supervisor/internal/terminal/console"
 	"opencode-pty-supervisor/internal/terminal/keys"
@@ -136,6 +137,7 @@ func (t toolCall) confirm(ask api.Ask) error {
 	if !t.asks {
 		return nil
 	}
+	ask.Shown = printable.Text(ask.Shell[0])
 	return t.caller.Confirm(t.conversation.ctx, ask)
 }
 

@@ -345,6 +345,8 @@ type Policy struct {
 	Registries []string `json:"registries,omitempty"`
 	// RoutesShell is as in Registered, for an agent that gives no name.
 	RoutesShell bool `json:"opencodeShell"`
+	// FileToolsUnchecked is for an agent that cannot register, since its directory is no project.
+	FileToolsUnchecked bool `json:"fileToolsUnchecked,omitempty"`
 }
 
 // A PolicyEntry is one thing that a session gets, and why.

@@ -66,6 +66,8 @@ type ToolReply struct {
 // An Ask lists what the agent must permit before the tool acts.
 type Ask struct {
 	Shell []string `json:"shell"`
+	// Shown is the whole command or input, on one line and with control characters escaped.
+	Shown string `json:"shown"`
 	// ExternalDirectory is the working directory, if it is outside the project.
 	ExternalDirectory string `json:"externalDirectory,omitempty"`
 }

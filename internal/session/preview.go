@@ -23,6 +23,7 @@ func (m *Manager) Preview(dir Workdir, launch api.Launch) (api.Policy, error) {
 		return api.Policy{}, err
 	}
 	described := api.Policy{Entries: p.Describe(env), Notices: printable.Texts(slices.Concat(p.Warnings, p.Once)), Registries: p.Registries, RoutesShell: !p.Unrouted[roster.Unnamed]}
+	described.FileToolsUnchecked = p.FileToolsUnchecked
 	protections, limitErr := m.options.Limiter.protections(p)
 	for i, entry := range described.Entries {
 		if slices.Contains(protections.Unenforced, entry.Topic) {

@@ -1,8 +1,8 @@
 import type { ZodType } from "zod"
 import { Directory } from "./directory.ts"
 import { messageOf, type Report } from "./errors.ts"
-import { readablePaths } from "./paths.ts"
-import { ExitNotice, Registered } from "./protocol.ts"
+import { places, scratchDirectory } from "./paths.ts"
+import { ExitNotice, Policy, Registered } from "./protocol.ts"
 import { Relay } from "./relay.ts"
 import { Absent, socketPath, startSupervisor } from "./socket.ts"
 
@@ -35,7 +35,7 @@ export class Link {
   /** Registers ahead of the first use, so that the placeholders exist. A failure is reported, and retried on use. */
   async open(): Promise<void> {
     await this.live().catch((error) =>
-      this.agent.report(`${messageOf(error)}. Commands are refused until that is fixed.`),
+      this.agent.report(`${messageOf(error)}. Commands and file tools are refused until that is fixed.`),
     )
   }
 
@@ -77,7 +77,7 @@ export class Link {
   async #register(): Promise<Registration> {
     const socket = socketPath()
     // No project is named: the agents take theirs from git's config, which a session may have written.
-    const params = { environ: environ(), ro: readablePaths(this.agent.outputs), standIns: true }
+    const params = { environ: environ(), ...places(this.agent), standIns: true }
     const { reply, relay } = await requestAbout(socket, this.agent.directory, "host", params, Registered)
     void relay.ended.then(() => {
       this.#registration = undefined
@@ -96,14 +96,19 @@ export class Link {
   }
 }
 
+/** Returns the settings that hold where there can be no project, as in the home itself, if a supervisor tells them. */
+export async function policyElsewhere(): Promise<Policy | undefined> {
+  try {
+    const { reply, relay } = await requestAbout(socketPath(), scratchDirectory(), "policy", {}, Policy)
+    await relay.close()
+    return reply
+  } catch {
+    return undefined
+  }
+}
+
 /** Makes a request about a directory, starting a supervisor if need be. The relay stays open. */
-export async function requestAbout<Reply>(
-  socket: string,
-  path: string,
-  op: string,
-  params: object,
-  shape: ZodType<Reply>,
-) {
+async function requestAbout<Reply>(socket: string, path: string, op: string, params: object, shape: ZodType<Reply>) {
   const directory = new Directory(path)
   const relay = await openOrStart(socket, directory).finally(() => directory.close())
   try {

@@ -1,4 +1,5 @@
 // Where OpenCode and opty keep things.
+import { createHash } from "node:crypto"
 import { existsSync, lstatSync, mkdirSync } from "node:fs"
 import { homedir, tmpdir } from "node:os"
 import { join } from "node:path"
@@ -16,14 +17,32 @@ export function shimDirectory(): string {
   return join(xdg("XDG_STATE_HOME", ".local/state"), "opencode-pty/opencode-shell")
 }
 
+/** As a whole it must stay out of sight, since it holds the credentials. */
+export function dataDirectory(): string {
+  return join(xdg("XDG_DATA_HOME", ".local/share"), "opencode")
+}
+
+/** The part of the scratch directory that sessions can write. If it were all, projects could change each other's scripts. */
+export function projectScratch(directory: string): string {
+  return join(scratchDirectory(), createHash("sha256").update(directory).digest("hex").slice(0, 12))
+}
+
 /**
- * Returns what the agent tells the model to look at, which sessions get read-only. `outputs` are named within the
- * agent's data directory, which as a whole must stay out of sight: it holds the credentials.
+ * Returns the agent's own places, in the fields that register it. Sessions get `ro` and `rw`, which are what the
+ * agent tells the model to use. `outputs` are named within the data directory.
  */
-export function readablePaths(outputs: readonly string[]): string[] {
-  const data = join(xdg("XDG_DATA_HOME", ".local/share"), "opencode")
-  const filledLater = [scratchDirectory(), ...outputs.map((name) => join(data, name))]
-  return [...filledLater.filter(makeOwnDirectory), ...skillDirectories().filter((path) => existsSync(path))]
+export function places({ directory, outputs }: { directory: string; outputs: readonly string[] }) {
+  const shared = [scratchDirectory()].filter(makeOwnDirectory)
+  const rw = shared.length > 0 ? [projectScratch(directory)].filter(makeOwnDirectory) : []
+  const saved = outputs.map((name) => join(dataDirectory(), name)).filter(makeOwnDirectory)
+  const skills = skillDirectories()
+  return {
+    ro: [...shared, ...saved, ...skills.filter((path) => existsSync(path))],
+    rw,
+    scratch: rw[0],
+    fileToolsRead: [...skills, join(dataDirectory(), "repos")],
+    fileToolsWrite: [...shared, join(dataDirectory(), "plans"), join(homedir(), ".opencode/plan")],
+  }
 }
 
 // In a shared /tmp, someone else could have put a link to our secrets there first.

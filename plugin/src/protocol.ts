@@ -1,5 +1,5 @@
 // The supervisor's replies, as internal/api defines them.
-import { array, boolean, object, type output, string } from "zod"
+import { array, boolean, number, object, type output, string } from "zod"
 
 export const Registered = object({
   host: string(), // the agent token
@@ -10,12 +10,20 @@ export const Registered = object({
 })
 export type Registered = output<typeof Registered>
 
-export const Policy = object({ opencodeShell: boolean() })
+export const Policy = object({ opencodeShell: boolean(), fileToolsUnchecked: boolean().default(false) })
+export type Policy = output<typeof Policy>
+
+export const FileVerdict = object({
+  refusal: string().optional(),
+  refused: array(number()).default([]),
+  note: string().optional(),
+})
+export type FileVerdict = output<typeof FileVerdict>
 
 export const ExitNotice = object({ owner: string(), description: string(), text: string() })
 export type ExitNotice = output<typeof ExitNotice>
 
-const Ask = object({ shell: array(string()).min(1), externalDirectory: string().optional() })
+const Ask = object({ shell: array(string()).min(1), shown: string(), externalDirectory: string().optional() })
 export type Ask = output<typeof Ask>
 export const Asked = object({ ask: Ask })
 

@@ -2,11 +2,9 @@
 import { randomUUID } from "node:crypto"
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
-import { type Link, requestAbout } from "./link.ts"
-import { readablePaths, scratchDirectory, shimDirectory } from "./paths.ts"
+import { type Link, policyElsewhere } from "./link.ts"
+import { places, shimDirectory } from "./paths.ts"
 import { program } from "./programs.ts"
-import { Policy } from "./protocol.ts"
-import { socketPath } from "./socket.ts"
 
 // By these, programs know that an agent runs them.
 const AGENT_MARKERS = ["AGENT", "OPENCODE", "OPENCODE_TERMINAL"]
@@ -16,15 +14,8 @@ export async function isRouted(link: Link): Promise<boolean> {
   try {
     return (await link.live()).opencodeShell
   } catch {
-    // The setting also holds where there can be no project, as in the home itself.
-    return settingElsewhere().catch(() => true)
+    return (await policyElsewhere())?.opencodeShell ?? true
   }
-}
-
-async function settingElsewhere(): Promise<boolean> {
-  const { reply, relay } = await requestAbout(socketPath(), scratchDirectory(), "policy", {}, Policy)
-  await relay.close()
-  return reply.opencodeShell
 }
 
 /** Returns the variables that aim the shim at the agent's workspace. Throws if the command could not be sandboxed. */
@@ -37,10 +28,12 @@ export async function shimVariables(link: Link): Promise<Record<string, string>>
     )
   }
   program("opty")
+  const { ro, rw } = places(link.agent)
   const flags = [
     // With the token, the command cannot begin or go on once the placeholders are gone.
     ...["--host", token, "--no-tty", "--project", project, "--workdir", "."],
-    ...readablePaths(link.agent.outputs).flatMap((path) => ["--ro", path]),
+    ...ro.flatMap((path) => ["--ro", path]),
+    ...rw.flatMap((path) => ["--rw", path]),
     ...AGENT_MARKERS.flatMap((name) => ["--env", name]),
   ]
   return { OPTY_SOCKET: socket, OPTY_RUN_FLAGS: flags.map(quote).join(" ") }

@@ -7,8 +7,8 @@ import type { Relay } from "./relay.ts"
 
 const DELETED = "Session has been deleted"
 
-/** Asks the agent's permission system, and rejects unless every resource is allowed. */
-export type Permit = (kind: "shell" | "external_directory", resources: string[]) => Promise<void>
+/** Asks the agent's permission system, and rejects unless every resource is allowed. `command` is for the user to read. */
+export type Permit = (kind: "shell" | "external_directory", resources: string[], command: string) => Promise<void>
 
 export interface Call {
   readonly name: string
@@ -77,9 +77,9 @@ export class Tools {
         return (await step(() => relay.request("tool", params, Answered))).result
       }
       const { ask } = await step(() => relay.request("tool", params, Asked))
-      for (const [kind, resources] of questions(ask)) {
+      for (const question of questions(ask)) {
         // An agent never settles the question of a deleted session.
-        await step(() => Promise.race([call.permit(kind, resources), failureOf(relay)]))
+        await step(() => Promise.race([call.permit(...question), failureOf(relay)]))
       }
       workdir?.recheck()
       return (await step(() => relay.request("confirm", {}, Answered))).result
@@ -96,9 +96,9 @@ function workdirOf(args: unknown, base: string): string {
   return isAbsolute(workdir) ? workdir : `${base}/${workdir}`
 }
 
-function questions({ shell, externalDirectory }: Ask): Parameters<Permit>[] {
-  const command: Parameters<Permit> = ["shell", shell]
-  return externalDirectory ? [["external_directory", [`${externalDirectory}/*`]], command] : [command]
+function questions({ shell, shown, externalDirectory }: Ask): Parameters<Permit>[] {
+  const command: Parameters<Permit> = ["shell", shell, shown]
+  return externalDirectory ? [["external_directory", [`${externalDirectory}/*`], shown], command] : [command]
 }
 
 async function failureOf(relay: Relay): Promise<never> {

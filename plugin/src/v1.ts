@@ -3,9 +3,15 @@ import { basename, isAbsolute, join } from "node:path"
 import type { Config, Hooks, PluginInput, ToolDefinition } from "@opencode-ai/plugin"
 import { definitions, zodShape } from "./definitions.ts"
 import { messageOf } from "./errors.ts"
+import { Files } from "./files.ts"
+import { guidance, redirected } from "./guidance.ts"
+import { isInsideSession } from "./inside.ts"
 import { Link } from "./link.ts"
+import { showing } from "./prompt.ts"
+import { countIn } from "./results.ts"
 import { installShim, isRouted, shimVariables } from "./shell.ts"
 import { type Permit, Tools } from "./tools.ts"
+import { plainSearchPath, useOfV1 } from "./uses.ts"
 
 // In place of a shell whose name it dislikes, such as fish, v1 silently runs an unsandboxed bash.
 const ACCEPTED_SHELLS = ["bash", "dash", "ksh", "sh", "zsh"]
@@ -19,7 +25,8 @@ interface Selection {
 }
 
 /** OpenCode v1 calls this once for each directory. It must not throw, which would leave the shell unsandboxed. */
-export async function server({ client, directory }: PluginInput): Promise<Hooks> {
+export async function server({ client, directory, worktree }: PluginInput): Promise<Hooks> {
+  if (isInsideSession()) return {}
   const selections = new Map<string, Selection>()
   const link = new Link({
     directory,
@@ -42,7 +49,8 @@ export async function server({ client, directory }: PluginInput): Promise<Hooks>
 
   return {
     ...shellHooks(link),
-    tool: Object.fromEntries(definitions.map((definition) => [definition.name, toolFor(tools, definition)])),
+    ...fileHooks(new Files(link), directory, worktree),
+    tool: Object.fromEntries(definitions.map((definition) => [definition.name, toolFor(client, tools, definition)])),
     "chat.message": async ({ sessionID, variant }, { message: { agent, model, system } }) => {
       selections.set(sessionID, { agent, model, ...(variant && { variant }), ...(system && { system }) })
     },
@@ -55,17 +63,50 @@ export async function server({ client, directory }: PluginInput): Promise<Hooks>
   }
 }
 
-function toolFor(tools: Tools, definition: (typeof definitions)[number]): ToolDefinition {
+function toolFor(
+  client: PluginInput["client"],
+  tools: Tools,
+  definition: (typeof definitions)[number],
+): ToolDefinition {
   const { name, description } = definition
   return {
     description,
     args: zodShape(definition),
     execute: async (args, call) => {
       // With nothing in `always`, so that one approval never becomes a rule.
-      const permit: Permit = (kind, patterns) =>
-        call.ask({ permission: kind === "shell" ? "bash" : kind, patterns, always: [], metadata: {} })
+      const permit: Permit = (kind, patterns, command) => {
+        const ask = (permission: string) => call.ask({ permission, patterns, always: [], metadata: { command } })
+        return kind === "shell" ? showing(client, call, command, () => ask("bash")) : ask(kind)
+      }
       const { text, ...metadata } = await tools.call({ name, args, owner: call.sessionID, signal: call.abort, permit })
       return { output: text, metadata }
+    },
+  }
+}
+
+function fileHooks(files: Files, directory: string, worktree: string): Hooks {
+  return {
+    "tool.execute.before": async ({ tool }, { args }) => {
+      const use = useOfV1(tool, args, directory, worktree)
+      if (!use) return
+      await files.admit(use)
+      if (use.ifNoneFound && args.path) args.path = use.read?.map(plainSearchPath)[0]
+    },
+    "tool.execute.after": async ({ tool, args }, result) => {
+      // A subagent has had its files already, and may have changed what its prompt's names lead to.
+      const use = tool === "task" ? undefined : useOfV1(tool, args, directory, worktree)
+      if (!use?.read) return
+      const { text, isFiltered } = await files.review(use, result.output)
+      result.output = text
+      if (isFiltered) result.metadata[tool === "grep" ? "matches" : "count"] = countIn(text)
+    },
+    "tool.definition": async ({ toolID }, definition) => {
+      if (toolID === "bash") definition.description = redirected(definition.description, directory)
+    },
+    // Appended to the last part, since some providers take only one.
+    "experimental.chat.system.transform": async (_input, { system }) => {
+      await files.admitInstructions()
+      system.push(`${system.pop() ?? ""}\n\n${guidance(directory)}`)
     },
   }
 }

@@ -3,15 +3,23 @@ import type { ToolContext } from "@opencode/plugin/promise/tool"
 import { definitions } from "./definitions.ts"
 import { closeDetours } from "./detours.ts"
 import { messageOf } from "./errors.ts"
+import { Files } from "./files.ts"
+import { guidance, redirected } from "./guidance.ts"
+import { isInsideSession } from "./inside.ts"
 import { Link } from "./link.ts"
+import { countIn } from "./results.ts"
 import { installShim, isRouted, shimVariables } from "./shell.ts"
 import { type Permit, Tools } from "./tools.ts"
+import { useOfV2 } from "./uses.ts"
 
 const SHELL_TOOLS = ["pty_spawn", "pty_write", "pty_kill"]
+// The prompt drops these, though a key such as Ctrl-U changes what a line does.
+const UNSEEN = /(?![\n\r\t])[\p{Cc}\p{Cf}]/u
 
 /** OpenCode v2 calls this once for each directory. It must not throw, which would leave the shell unsandboxed. */
 export async function setup(context: Context): Promise<(() => Promise<void>) | undefined> {
   if (!context.tool) return undefined // v1 calls it too, with a smaller context
+  if (isInsideSession()) return undefined
 
   const link = new Link({
     directory: context.location.directory,
@@ -21,6 +29,7 @@ export async function setup(context: Context): Promise<(() => Promise<void>) | u
     report: (message) => console.error(message),
   })
   const tools = new Tools(link)
+  const files = new Files(link)
   const unloading = new AbortController()
 
   await context.shell.hook("create.before", async (command) => {
@@ -50,6 +59,8 @@ export async function setup(context: Context): Promise<(() => Promise<void>) | u
     }
   })
   await closeDetours(context, link)
+  await checkFileTools(context, files)
+  await prepareRequests(context, files)
   followDeletions(context, tools, unloading.signal).catch((error) => {
     if (!unloading.signal.aborted) link.agent.report(`opty: deleted sessions keep their PTYs: ${messageOf(error)}`)
   })
@@ -61,10 +72,49 @@ export async function setup(context: Context): Promise<(() => Promise<void>) | u
   }
 }
 
-// Without `save`, so that one approval never becomes a rule.
+// Without `save`, so that one approval never becomes a rule. With a `source`, the prompt for a command would print only
+// that call's `command` parameter. Without one it lists the resources, of which the first is the whole command.
 function permitFor(context: Context, { sessionID, agent, messageID, id }: ToolContext): Permit {
-  return (action, resources) =>
-    context.permission.assert({ sessionID, agent, action, resources, source: { type: "tool", messageID, id } })
+  return (action, resources, command) => {
+    const question = { sessionID, agent, action, resources }
+    if (action !== "shell") return context.permission.assert({ ...question, source: { type: "tool", messageID, id } })
+    const listed = resources.some((resource) => UNSEEN.test(resource)) ? [command, ...resources] : resources
+    return context.permission.assert({ ...question, resources: listed, metadata: { command } })
+  }
+}
+
+async function checkFileTools(context: Context, files: Files): Promise<void> {
+  const { directory } = context.location
+  await context.tool.hook("execute.before", ({ tool, input }) => files.admit(useOfV2(tool, input, directory) ?? {}))
+  await context.tool.hook("execute.after", async (call) => {
+    if (call.status !== "completed") return
+    const use = useOfV2(call.tool, call.input, directory)
+    if (!use?.read) return
+    const { content = "", metadata } = call.result
+    const [first, ...rest] = typeof content === "string" ? [{ type: "text", text: content } as const] : content
+    try {
+      if (first?.type !== "text") throw new Error("opty: cannot check this result, which does not begin with text")
+      const { text, isFiltered } = await files.review(use, first.text)
+      call.result = { ...call.result, content: [{ ...first, text }, ...rest] }
+      if (!isFiltered) return
+      const count = { [call.tool === "grep" ? "matches" : "count"]: countIn(text) }
+      call.result = { content: text, metadata: { ...metadata, ...count } }
+    } catch (error) {
+      call.result = { content: messageOf(error) } // to throw here would end the whole step
+    }
+  })
+}
+
+async function prepareRequests(context: Context, files: Files): Promise<void> {
+  const { directory } = context.location
+  // All three, so that their requests keep a common beginning for the provider's cache.
+  for (const kind of ["context", "compaction", "generate"] as const) {
+    await context.session.hook(kind, async (request) => {
+      await files.admitInstructions()
+      const parts = request.system.map((part) => ({ ...part, text: redirected(part.text, directory) }))
+      request.system = [...parts, { type: "text", text: guidance(directory) }]
+    })
+  }
 }
 
 async function followDeletions(context: Context, tools: Tools, signal: AbortSignal): Promise<void> {

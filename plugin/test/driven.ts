@@ -38,7 +38,7 @@ export class Driven {
   /** Runs between the shell's hook and its start, which is where v2 asks for permission. */
   beforeShell: () => unknown = () => {}
   readonly send: (
-    method: "tools" | "call" | "shell" | "signal" | "cancel" | "delete" | "unload",
+    method: "tools" | "call" | "read" | "shell" | "signal" | "cancel" | "delete" | "unload",
     value?: unknown,
   ) => Promise<unknown>
   readonly #directory: string

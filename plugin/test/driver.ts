@@ -9,6 +9,8 @@ import { Queue } from "./queue.ts"
 interface Loaded {
   readonly tools: { name: string; permission?: string | undefined }[]
   call(name: string, args: unknown, sessionID: string, signal: AbortSignal): Promise<unknown>
+  /** Runs the hook that comes before the agent's own read tool. */
+  read(path: string): Promise<unknown>
   shell(): Promise<{ shell: string; env: object }>
   delete(sessionID: string): unknown
   unload(): Promise<void>
@@ -23,6 +25,7 @@ declare function serverV1(input: object): Promise<{
   config(config: object): Promise<void>
   "shell.env"(input: object, output: object): Promise<void>
   "chat.message"(input: object, output: object): Promise<void>
+  "tool.execute.before"(input: object, output: object): Promise<void>
   event(input: object): Promise<void>
   dispose(): Promise<void>
 }>
@@ -30,7 +33,11 @@ declare function serverV1(input: object): Promise<{
 async function loadV1(): Promise<Loaded> {
   await plugin.setup({})
   const client = {
-    session: { promptAsync: (input: object) => test("notice", input) },
+    session: {
+      promptAsync: (input: object) => test("notice", input),
+      message: async () => ({ data: { parts: [{ type: "tool", callID: "call_1", state: { status: "running" } }] } }),
+      update: async () => {},
+    },
     app: { log: async () => {} },
     tui: { showToast: ({ body }: { body: { message: string } }) => test("report", body.message) },
   }
@@ -43,8 +50,9 @@ async function loadV1(): Promise<Loaded> {
       const message = { agent: "plan", model: { providerID: "mock", modelID: "other" } }
       await hooks["chat.message"]({ sessionID, variant: "high" }, { message })
       const ask = (input: object) => test("permission", input)
-      return (await hooks.tool[name]?.execute(args, { sessionID, abort, ask }))?.output
+      return (await hooks.tool[name]?.execute(args, { sessionID, callID: "call_1", abort, ask }))?.output
     },
+    read: (filePath) => hooks["tool.execute.before"]({ tool: "read" }, { args: { filePath } }),
     shell: async () => {
       const output = { env: {} }
       await hooks["shell.env"]({ sessionID: "ses_a" }, output)
@@ -64,17 +72,19 @@ interface ToolV2 {
 async function loadV2(): Promise<Loaded> {
   const tools: ToolV2[] = []
   const shellHooks: ((command: object) => Promise<void>)[] = []
+  const toolHooks: ((call: object) => Promise<void>)[] = []
   const events = new Queue<object>()
   console.error = (message) => void test("report", message)
   const unload = await plugin.setup({
     location: { directory, project: { id: "project" } },
     tool: {
-      hook: async () => {},
+      hook: async (name: string, hook: (call: object) => Promise<void>) =>
+        name === "execute.before" && toolHooks.push(hook),
       transform: async (edit: (editor: object) => void) => edit({ add: (tool: ToolV2) => tools.push(tool) }),
     },
     shell: { hook: async (_name: string, hook: (command: object) => Promise<void>) => shellHooks.push(hook) },
     permission: { hook: async () => {}, assert: (input: object) => test("permission", input) },
-    session: { synthetic: (input: object) => test("notice", input) },
+    session: { hook: async () => {}, synthetic: (input: object) => test("notice", input) },
     event: {
       async *subscribe() {
         for (;;) yield await events.take()
@@ -86,6 +96,9 @@ async function loadV2(): Promise<Loaded> {
     call: async (name, args, sessionID, signal) => {
       const context = { sessionID, agent: "plan", messageID: "msg_1", id: "call_1", signal }
       return (await tools.find((tool) => tool.name === name)?.execute(args, context))?.content
+    },
+    read: async (path) => {
+      for (const hook of toolHooks) await hook({ tool: "read", input: { path } })
     },
     shell: async () => {
       const command = { shell: process.env.SHELL ?? "", env: {} }
@@ -126,6 +139,7 @@ const test = connectPeer(process.stdin, process.stdout, {
     const { command, cwd } = object({ command: string(), cwd: string() }).parse(value)
     return runShell(command, cwd)
   },
+  read: async (path) => (await loading).read(string().parse(path)),
   signal: (signal) => signalShell?.(string().parse(signal)),
   cancel: () => {
     cancelling.abort(new Error("cancelled"))

@@ -15,6 +15,7 @@ const Request = object({
       content: string()
         .or(array(object({ text: string().optional() })))
         .nullish(),
+      tool_calls: array(object({ function: object({ arguments: string() }) })).optional(),
     }),
   ),
   tools: array(object({ function: Tool })).optional(),

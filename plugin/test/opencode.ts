@@ -19,7 +19,7 @@ const SWITCHED_OFF = [
 ]
 const RULES = { "*": "allow", "touch *": "deny", "uname *": "ask" }
 
-function config(version: Version, baseURL: string): object {
+function config(version: Version, baseURL: string, rules: object): object {
   const limit = { context: 200_000, output: 4096 }
   const endpoint = { baseURL, apiKey: "none" }
   const common = { model: "mock/usual", share: "disabled", lsp: false, formatter: false }
@@ -31,9 +31,13 @@ function config(version: Version, baseURL: string): object {
       snapshot: false,
       enabled_providers: ["mock"],
       provider: {
-        mock: { npm: "@ai-sdk/openai-compatible", options: endpoint, models: { usual: model, chosen: model } },
+        mock: {
+          npm: "@ai-sdk/openai-compatible",
+          options: endpoint,
+          models: { usual: model, chosen: model, "gpt-5": model },
+        },
       },
-      permission: { bash: RULES },
+      permission: { bash: rules, external_directory: "allow" },
       agent: { chosen: { mode: "primary", prompt: "You are the chosen agent." } },
     }
   }
@@ -49,16 +53,16 @@ function config(version: Version, baseURL: string): object {
       mock: {
         package: "@opencode/ai/providers/openai-compatible",
         settings: endpoint,
-        models: { usual: model, chosen: model },
+        models: { usual: model, chosen: model, "gpt-5": model },
       },
     },
-    permissions: Object.entries(RULES).map(([resource, effect]) => ({ action: "shell", resource, effect })),
+    permissions: Object.entries(rules).map(([resource, effect]) => ({ action: "shell", resource, effect })),
     agents: { chosen: { mode: "primary", system: "You are the chosen agent." } },
   }
 }
 
-export function configure(world: World, version: Version, model: Model): void {
-  world.write("~/.config/opencode/opencode.json", JSON.stringify(config(version, model.url)))
+export function configure(world: World, version: Version, model: Model, rules: object = RULES): void {
+  world.write("~/.config/opencode/opencode.json", JSON.stringify(config(version, model.url, rules)))
   // Without these two, v1 runs npm when it starts.
   mkdirSync(world.path("~/.config/opencode/node_modules"))
   world.write("~/.config/opencode/package-lock.json", '{"packages":{"":{"dependencies":{"@opencode-ai/plugin":"*"}}}}')
@@ -89,11 +93,11 @@ export class Server {
   }
 
   /** Starts a conversation with an agent and a model that are not the defaults, and returns its ID. */
-  async converse(): Promise<string> {
+  async converse(modelID = "chosen"): Promise<string> {
     const Session = object({ id: string() })
     if (this.#version === "v1") {
       const { id } = Session.parse(await (await this.#request("POST", "/session", { title: "test" })).json())
-      const model = { providerID: "mock", modelID: "chosen" }
+      const model = { providerID: "mock", modelID }
       await this.#request("POST", `/session/${id}/prompt_async`, {
         agent: "chosen",
         model,
@@ -105,7 +109,7 @@ export class Server {
     const created = await this.#request("POST", "/session", {
       title: "test",
       agent: "chosen",
-      model: { providerID: "mock", id: "chosen" },
+      model: { providerID: "mock", id: modelID },
       location,
     })
     const { id } = object({ data: Session }).parse(await created.json()).data

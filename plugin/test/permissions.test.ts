@@ -11,10 +11,10 @@ everywhere("the agent is asked in its own terms, and a denial blocks", async ({ 
   const agent = await load()
   const id = await agent.spawn({ command: "/bin/cat", args: ["-u"] })
   const resources = ["/bin/cat -u", "cat -u"]
-  const source = { type: "tool", messageID: "msg_1", id: "call_1" }
+  const metadata = { command: "/bin/cat -u" }
   const expected = {
-    v1: { permission: "bash", patterns: resources, always: [], metadata: {} },
-    v2: { sessionID: "ses_a", agent: "plan", action: "shell", resources, source },
+    v1: { permission: "bash", patterns: resources, always: [], metadata },
+    v2: { sessionID: "ses_a", agent: "plan", action: "shell", resources, metadata },
   }
   assert.deepEqual(
     agent.asked.map(({ raw }) => raw),

@@ -8,8 +8,8 @@ missing() {
 	exit
 }
 
-for tool in unshare setpriv ip git curl bash; do
-	command -v $tool >/dev/null || missing "$tool; run: apt-get install util-linux iproute2 git curl bash"
+for tool in unshare setpriv ip git curl bash rg tmux; do
+	command -v $tool >/dev/null || missing "$tool; run: apt-get install util-linux iproute2 git curl bash ripgrep tmux"
 done
 arch=$(node -p process.arch)
 export OPENCODE_V1="$PWD/node_modules/opencode-linux-$arch/bin/opencode"

@@ -91,6 +91,13 @@ everywhere("one setting turns the routing off, even where no project can be", as
   assert.match(await agent.finish(script("cat ~/canary")), /No such file/)
 })
 
+everywhere("where no project can be, the file tools are refused until they are unchecked", async ({ world, load }) => {
+  const agent = await load(world.home)
+  await assert.rejects(agent.send("read", "canary"), /cannot be the project.*File tools are refused/)
+  world.configure('file_tools = "unchecked"\n')
+  await agent.send("read", "canary")
+})
+
 everywhere("neither an unusual shell nor a missing shim leads outside", async ({ world, load, version }) => {
   world.env.SHELL = world.write("fish", '#!/bin/sh\necho fish; exec sh "$@"\n')
   const agent = await load()
