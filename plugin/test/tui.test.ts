@@ -26,26 +26,28 @@ for (const version of ["v2", "v1"] as const) {
     const agent = [OPENCODE[version], ...(version === "v2" ? ["--standalone"] : []), "--prompt", "go"]
     await until(() => tmux("-N", "new-session", "-d", "-x", "120", "-y", "50", "-c", world.project, ...agent))
     const prompt = async () => /Permission required.*Allow once/s.exec(await tmux("capture-pane", "-p"))?.[0]
-    const answer = async (key: string) => {
-      await tmux("send-keys", key)
-      await until(async () => ((await prompt()) ? undefined : true))
-    }
+    // Repeated, since a prompt may be drawn before it takes keys.
+    const approve = () => until(async () => ((await prompt()) ? void (await tmux("send-keys", "Enter")) : true))
     await model.hear()
 
     const call = script("rm -rf dist\nexec cat")
     model.begin("pty_spawn", call)
     assert.match(await until(prompt), /sh -c 'rm -rf dist.*exec cat'/s)
     assert.ok(world.has("dist"))
-    await answer("Enter")
+    await approve()
     const id = idIn(await model.hear())
     const record = model.request.messages.flatMap((message) => message.tool_calls ?? [])
     assert.deepEqual(JSON.parse(record[0]?.function.arguments ?? ""), call)
 
     model.begin("pty_write", { id, data: "typed first\\r\\x1b[2Kthen\\x03 more\\n" })
     assert.match(await until(prompt), /<stdin> typed first\\r\\x1b\[2Kthen\\x03 more\\n/)
-    await answer("Enter")
+    await approve()
     await model.hear()
     await world.ended(id)
     assert.equal(world.has("dist"), false)
+
+    // The agent must have stopped writing before its home is removed.
+    await tmux("kill-session")
+    await world.until(() => !world.has(".opencode"))
   })
 }
