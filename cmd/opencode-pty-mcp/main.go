@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/signal"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/agent/mcpserver"
@@ -42,7 +41,7 @@ func run(args []string) error {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
 	defer stop()
-	if err := mcpserver.Serve(ctx, project, &mcp.StdioTransport{}); ctx.Err() == nil && !errors.Is(err, io.EOF) {
+	if err := mcpserver.Serve(ctx, project, mcpserver.Lines{In: os.Stdin, Out: os.Stdout}); ctx.Err() == nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	return nil

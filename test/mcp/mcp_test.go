@@ -25,9 +25,10 @@ type agent struct {
 	server *exec.Cmd
 }
 
-func connect(t *testing.T, e *h.Env) agent {
-	server := e.Command("opty", "mcp")
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), &mcp.CommandTransport{Command: server}, nil)
+func connect(t *testing.T, e *h.Env) agent { return connectTo(t, e.Command("opty", "mcp"), nil) }
+
+func connectTo(t *testing.T, server *exec.Cmd, options *mcp.ClientOptions) agent {
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, options).Connect(t.Context(), &mcp.CommandTransport{Command: server}, nil)
 	h.Must(t, err)
 	t.Cleanup(func() { _ = session.Close() })
 	return agent{session, t, server}

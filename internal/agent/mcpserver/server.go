@@ -16,6 +16,7 @@ import (
 	"opencode-pty-supervisor/internal/agent/tools"
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/client"
+	"opencode-pty-supervisor/internal/printable"
 	"opencode-pty-supervisor/internal/version"
 )
 
@@ -24,6 +25,9 @@ const pluginOnly = "notifyOnExit"
 
 // stallLimit is how long a call waits for a supervisor that has stopped answering.
 const stallLimit = 5 * time.Second
+
+// maxError bounds an error, which may quote a parameter, in characters.
+const maxError = 4096
 
 type server struct {
 	project string
@@ -55,9 +59,10 @@ func Serve(ctx context.Context, project string, transport mcp.Transport) error {
 
 // handle reports a failure as the tool's result, where the model can read it.
 func (s *server) handle(ctx context.Context, request *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	defer reportProgress(ctx, request)()
 	result, err := s.call(ctx, request.Params.Name, request.Params.Arguments)
 	if err != nil {
-		return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: err.Error()}}}, nil
+		return &mcp.CallToolResult{IsError: true, Content: []mcp.Content{&mcp.TextContent{Text: printable.Clip(err.Error(), maxError)}}}, nil
 	}
 	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: result.Text}}, StructuredContent: result}, nil
 }

@@ -3,6 +3,7 @@ package tools
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +15,13 @@ import (
 // maxLabel bounds a title, a description, a command or a last line, in characters.
 const maxLabel = 200
 
+// With these limits a result stays under 50 KiB, beyond which OpenCode cuts it.
+const (
+	// maxBody and maxNotices are in bytes, after escaping.
+	maxBody, maxNotices = 44_000, 4_000
+	maxPorts            = 10
+)
+
 var (
 	// escapeOutput leaves output as readable as it can: without "<", nothing opens
 	// or closes a tag.
@@ -23,6 +31,17 @@ var (
 
 func clip(text string) string  { return printable.Clip(text, maxLabel) }
 func label(text string) string { return escapeMarkup(printable.Text(clip(text))) }
+
+// fitting returns how many of some lines fit in that many bytes.
+func fitting(lines iter.Seq2[int, string], room int) (count int) {
+	for _, line := range lines {
+		if room -= len(line) + 1; room < 0 {
+			break
+		}
+		count++
+	}
+	return count
+}
 
 // A result is a tag that holds the session's facts and a body, and then advice.
 type result struct {
@@ -41,6 +60,10 @@ func about(tag string, s api.Session) *result {
 	for _, notice := range s.Notices {
 		r.advise("opty: %s.", notice)
 	}
+	if n := fitting(slices.All(r.advice), maxNotices); n < len(r.advice) {
+		r.advice = r.advice[:n]
+		r.advise("opty: there is no room for the other notices; the user can find them in the supervisor's log.")
+	}
 	if s.Error != "" {
 		r.advise("opty: %s.", s.Error)
 	}
@@ -53,12 +76,15 @@ func about(tag string, s api.Session) *result {
 	if slices.ContainsFunc(s.Notices, func(notice string) bool { return strings.HasPrefix(notice, "held for review") }) {
 		r.advise("Your commands see the held version. Only the user can accept it, so tell them.")
 	}
-	for _, port := range s.Ports {
+	for _, port := range s.Ports[:min(len(s.Ports), maxPorts)] {
 		if slices.Contains(s.Published, port) {
 			r.advise("It listens on localhost:%d, for this project's commands and for the user.", port)
 		} else {
 			r.advise("It listens on localhost:%d, for this project's commands. To open it in a browser, the user can run: opty publish %[1]d", port)
 		}
+	}
+	if len(s.Ports) > maxPorts {
+		r.advise("It listens on %d ports in all.", len(s.Ports))
 	}
 	return r
 }
@@ -123,8 +149,6 @@ func Wrote(id string, size int) api.ToolResult {
 func Output(s api.Session, waited *api.Waited, page api.Page, read Read) api.ToolResult {
 	s.TotalLines = page.TotalLines
 	r := about("pty_output", s)
-	r.NextOffset = &page.NextOffset
-	r.attr("nextOffset", page.NextOffset)
 	for _, line := range page.Lines {
 		text := strconv.Itoa(line.Number) + "| " + escapeOutput(line.Text)
 		if line.Cut {
@@ -133,6 +157,16 @@ func Output(s api.Session, waited *api.Waited, page api.Page, read Read) api.Too
 		r.body = append(r.body, text)
 	}
 	r.reportWait(waited, read)
+	if read.Tail == 0 {
+		if n := fitting(slices.All(r.body), maxBody); n < len(r.body) {
+			r.body, page.More, page.NextOffset = r.body[:n], true, page.Lines[n].Number
+		}
+	} else if left := len(r.body) - fitting(slices.Backward(r.body), maxBody); left > 0 {
+		r.body = r.body[left:]
+		r.advise("There is no room for the earlier lines: read them from offset %d, without tail.", page.Lines[0].Number)
+	}
+	r.NextOffset = &page.NextOffset
+	r.attr("nextOffset", page.NextOffset)
 	if page.Dropped > *cmp.Or(read.Offset, new(0)) {
 		r.advise("The first %d lines were dropped: only the last 1,000,000 bytes are kept.", page.Dropped)
 	}
@@ -155,6 +189,10 @@ func Screen(s api.Session, waited *api.Waited, screen api.Screen, read Read) api
 	r.attr("cursorCol", screen.CursorCol)
 	for _, line := range screen.Trimmed() {
 		r.body = append(r.body, escapeOutput(line))
+	}
+	if n := fitting(slices.All(r.body), maxBody); n < len(r.body) {
+		r.body = r.body[:n]
+		r.advise("There is room for only the first %s of the screen.", printable.Count(n, "row"))
 	}
 	r.reportWait(waited, read)
 	return r.finish()

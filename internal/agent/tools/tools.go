@@ -123,15 +123,15 @@ func Parse[P any](args []byte) (params P, err error) {
 	if len(args) == 0 {
 		return params, nil
 	}
-	decoder := json.NewDecoder(bytes.NewReader(args))
+	decoder := json.NewDecoder(bytes.NewReader(plainIntegers(args)))
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(&params)
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		name := wrong.Field[strings.LastIndex(wrong.Field, ".")+1:]
-		return params, fmt.Errorf("the parameter %q cannot be this %s; see the tool's schema", name, wrong.Value)
+		return params, fmt.Errorf("the parameter %q cannot be this %s; see the tool's schema", name, clip(wrong.Value))
 	}
 	if err != nil {
-		return params, errors.New(strings.Replace(strings.TrimPrefix(err.Error(), "json: "), "field", "parameter", 1))
+		return params, errors.New(clip(strings.Replace(strings.TrimPrefix(err.Error(), "json: "), "field", "parameter", 1)))
 	}
 	return params, nil
 }
