@@ -39,6 +39,7 @@ func run(args []string) error {
 	if err != nil {
 		return fmt.Errorf("find the working directory: %w", err)
 	}
+	mcpserver.RestoreEnvironment()
 	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
 	defer stop()
 	if err := mcpserver.Serve(ctx, project, mcpserver.Lines{In: os.Stdin, Out: os.Stdout}); ctx.Err() == nil && !errors.Is(err, io.EOF) {

@@ -40,6 +40,9 @@ func startSupervisor(path string) (int, error) {
 	if fd, err := socket.Connect(path); !socket.IsAbsent(err) {
 		return fd, err
 	}
+	if path == socket.InRuntimeDir() || path == socket.Fallback() {
+		rememberLocations()
+	}
 	startErr := spawn(path)
 	fd, err := socket.Connect(path)
 	if err != nil {
@@ -56,7 +59,7 @@ func checkNoService(path string) error {
 		return fmt.Errorf("the system service does not answer on %s; start it (with systemd: sudo systemctl start %s)", path, unit)
 	}
 	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), os.Getenv("HOME")+"/.config")
-	if _, err := os.Lstat(config + "/systemd/user/sockets.target.wants/" + unit + ".socket"); err == nil && path == socket.InRuntimeDir() {
+	if _, err := os.Lstat(config + "/systemd/user/sockets.target.wants/" + unit + ".socket"); err == nil && (path == socket.InRuntimeDir() || path == socket.InLoginDir()) {
 		return fmt.Errorf("your user service does not answer on %s; run: systemctl --user restart %s.socket", path, unit)
 	}
 	return nil

@@ -31,6 +31,9 @@ func (b *builder) matchHidden() error {
 // hide covers the files that the user chose, and other projects' private homes.
 func (b *builder) hide() error {
 	b.hidePath(b.host.StateDir, "it holds the private homes of all projects")
+	if usual := b.host.Home + "/.local/state/opencode-pty"; usual != b.host.StateDir {
+		b.hidePath(usual, "it tells `opty mcp` where your config is")
+	}
 	for _, secret := range b.secrets {
 		b.hidePath(secret.value, secret.source)
 	}

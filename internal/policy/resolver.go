@@ -221,6 +221,7 @@ func (r *Resolver) resolve(system *system, request Request) (*Policy, error) {
 }
 
 func (b *builder) readConfig() (*config.File, error) {
+	b.warnOfOtherConfig()
 	data, err := b.probe.readOptional(b.host.ConfigFile)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w. No command starts without its settings, so repair or remove it", b.host.ConfigFile, err)

@@ -15,9 +15,17 @@ import (
 // System is the socket of the system service.
 const System = "/run/opencode-pty/supervisor.sock"
 
+// The variables that choose a socket.
+const (
+	Variable        = "OPTY_SOCKET"
+	RuntimeVariable = "XDG_RUNTIME_DIR"
+)
+
+const inRuntimeDir = "/opencode-pty/supervisor.sock"
+
 // Path returns this user's socket.
 func Path() (string, error) {
-	if path := os.Getenv("OPTY_SOCKET"); path != "" {
+	if path := os.Getenv(Variable); path != "" {
 		return filepath.Abs(path)
 	}
 	if ownedByUs(System) || os.Geteuid() != 0 && ownedByUs(filepath.Dir(System)) {
@@ -26,8 +34,10 @@ func Path() (string, error) {
 	if path := InRuntimeDir(); path != "" {
 		return path, nil
 	}
-	// Not under TMPDIR, which differs between one user's programs.
-	dir := "/tmp/opencode-pty-" + strconv.Itoa(os.Geteuid())
+	if path := InLoginDir(); ownedByUs(path) && !ownedByUs(Fallback()) {
+		return path, nil
+	}
+	dir := filepath.Dir(Fallback())
 	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", fmt.Errorf("%w; set XDG_RUNTIME_DIR or OPTY_SOCKET", err)
 	}
@@ -35,13 +45,37 @@ func Path() (string, error) {
 	if unix.Lstat(dir, &stat) != nil || int(stat.Uid) != os.Geteuid() || stat.Mode&^unix.S_ISGID != unix.S_IFDIR|0o700 {
 		return "", fmt.Errorf("%s is not a private directory of yours; remove it, or set XDG_RUNTIME_DIR or OPTY_SOCKET", dir)
 	}
-	return dir + "/supervisor.sock", nil
+	return Fallback(), nil
+}
+
+// Fallback returns the socket of a user who has no runtime directory. It is not under
+// TMPDIR, which differs between one user's programs.
+func Fallback() string { return "/tmp/opencode-pty-" + strconv.Itoa(os.Geteuid()) + "/supervisor.sock" }
+
+// LoginDir returns the runtime directory that systemd and elogind give this user.
+func LoginDir() string { return "/run/user/" + strconv.Itoa(os.Geteuid()) }
+
+// InLoginDir returns the socket in LoginDir, or "" if this user has no such directory.
+func InLoginDir() string {
+	if !ownedByUs(LoginDir()) {
+		return ""
+	}
+	return LoginDir() + inRuntimeDir
+}
+
+// GuessRuntimeDir is for a program from which XDG_RUNTIME_DIR may have been withheld. It
+// returns "" if the user has none, or has a supervisor only at Fallback.
+func GuessRuntimeDir() string {
+	if path := InLoginDir(); path == "" || ownedByUs(Fallback()) && !ownedByUs(path) {
+		return ""
+	}
+	return LoginDir()
 }
 
 // InRuntimeDir returns the socket under XDG_RUNTIME_DIR, or "" if this user has none.
 func InRuntimeDir() string {
-	if dir := os.Getenv("XDG_RUNTIME_DIR"); filepath.IsAbs(dir) && ownedByUs(dir) {
-		return filepath.Join(dir, "opencode-pty", "supervisor.sock")
+	if dir := os.Getenv(RuntimeVariable); filepath.IsAbs(dir) && ownedByUs(dir) {
+		return filepath.Join(dir, inRuntimeDir)
 	}
 	return ""
 }
