@@ -22,6 +22,9 @@ export function socketPath(): string {
     return join(XDG_RUNTIME_DIR, "opencode-pty/supervisor.sock")
 
   const directory = `/tmp/opencode-pty-${uid}`
+  const login = `/run/user/${uid}`
+  const inLogin = join(login, "opencode-pty/supervisor.sock")
+  if (isOurs(login) && isOurs(inLogin) && !isOurs(join(directory, "supervisor.sock"))) return inLogin
   mkdirSync(directory, { recursive: true, mode: 0o700 })
   const stats = lstatSync(directory)
   if (!stats.isDirectory() || stats.uid !== uid || (stats.mode & 0o777) !== 0o700) {
