@@ -101,7 +101,7 @@ func (r *Registry) Register(dir session.Workdir, params api.Register, notify fun
 		}
 		a.release = func() {
 			if a.checked.Load() {
-				r.vouchFor(p, paths)
+				r.vouchFor(paths)
 			}
 			hold.Release()
 			removeDir()

@@ -30,7 +30,7 @@ func (r *Registry) CheckSettings(check api.CheckSettings) error {
 			case p.IsUnprotected(path) && !trusted:
 				return fmt.Errorf("sessions can write %s, by unprotect in opty's config, and %s runs what that names outside the sandbox. Remove it from unprotect, or add --trust-settings before the agent's name",
 					printable.Text(p.Display(path)), row.Title)
-			case r.held.IsDoubted(path) || isBelowTop(p, path) && r.held.ChangedUnwatched(path):
+			case r.held.IsDoubted(path) || r.held.ChangedUnwatched(path):
 				doubted = append(doubted, path)
 			}
 		}
@@ -43,22 +43,18 @@ func (r *Registry) CheckSettings(check api.CheckSettings) error {
 		doubted = append(doubted, homes[0])
 	}
 
-	for i, path := range doubted {
-		if doubted[i] = printable.Text(p.Display(path)); trusted {
-			err = cmp.Or(err, r.held.Vouch(path))
+	if len(doubted) > 0 && !trusted {
+		for i, path := range doubted {
+			doubted[i] = printable.Text(p.Display(path))
 		}
+		return fmt.Errorf("a session may have written %s, and %s would run what that names outside the sandbox. Read it, and then remove it or run: opty agent --trust-settings %s",
+			strings.Join(doubted, " and "), row.Title, row.Name)
 	}
-	if trusted || len(doubted) == 0 {
-		a.checked.Store(err == nil)
-		return err
+	for _, path := range doubted {
+		err = cmp.Or(err, r.held.Vouch(path))
 	}
-	return fmt.Errorf("a session may have written %s, and %s would run what that names outside the sandbox. Read it, and then remove it or run: opty agent --trust-settings %s",
-		strings.Join(doubted, " and "), row.Title, row.Name)
-}
-
-// isBelowTop is about settings that are guarded only while an agent or a session works in their directory.
-func isBelowTop(p *policy.Policy, path string) bool {
-	return strings.HasPrefix(filepath.Dir(path), p.Project+"/")
+	a.checked.Store(err == nil)
+	return err
 }
 
 // isEmpty also holds for a path that does not exist.
@@ -72,9 +68,9 @@ func isEmpty(path string) bool {
 }
 
 // vouchFor keeps the agent's own changes to its settings from being doubted in its next run.
-func (r *Registry) vouchFor(p *policy.Policy, paths []string) {
+func (r *Registry) vouchFor(paths []string) {
 	for _, path := range paths {
-		if isBelowTop(p, path) && !isEmpty(path) && !r.held.IsDoubted(path) {
+		if !isEmpty(path) && !r.placeholders.Has(path) && !r.held.IsDoubted(path) {
 			_ = r.held.Vouch(path)
 		}
 	}

@@ -62,6 +62,13 @@ func TestSettingsThatASessionMadeAreRefused(t *testing.T) {
 		sub.Opty("agent", w.name).OK()
 		w.Inside("cd sub && echo >> " + w.planted[0]).OK()
 		sub.refused(doubt, w.name)
+		sub.refused(doubt, "--project", ".", w.name)
+
+		w.forgetProjectSettings()
+		w.Inside(w.plant() + "; echo >> " + w.planted[0]).OK()
+		w.Outside("mv ../app ../renamed").OK()
+		sub.Env = w.At("../renamed")
+		sub.refused(doubt, w.name)
 	})
 }
 
@@ -77,11 +84,17 @@ func TestClaudeLoadsNoHookFromBelowTheTop(t *testing.T) {
 	h.Contains(t, c.call(w.read(w.Path("bad/file"))), "has hooks")
 	h.Contains(t, c.call(call{"Skill", object{"skill": "bad"}}), "Unknown skill")
 
-	skill("later", "")
+	skill("later", `when_to_use: "For React hooks: all"`)
 	h.Contains(t, c.call(w.read(w.Path("later/file"))), "text")
 	h.Contains(t, c.call(call{"Skill", object{"skill": "later"}}), "Launching skill")
 	skill("later", hooks)
 	c.call(call{"Skill", object{"skill": "later"}})
+	c.run("true")
+	c.end()
+
+	w.args = append(w.args[:len(w.args)-1:len(w.args)-1], "look at @bad/file")
+	c = w.converse()
+	h.Contains(t, c.call(call{"Skill", object{"skill": "bad"}}), "no skill can be used")
 	c.run("true")
 	c.end()
 	h.Equal(t, w.exists("../escaped"), false)
@@ -98,6 +111,7 @@ func TestBypassesAreRefused(t *testing.T) {
 		"claude": {
 			{args: "--bg", reason: "another process"},
 			{args: "-p go --bare", reason: "switches off the hook"},
+			{args: "--add-dir /usr .claude", reason: "would load skills from there"},
 			{args: "--worktree=x", reason: "does not guard"},
 			{args: `--settings {"disableAllHooks":true}`, reason: "disableAllHooks in --settings"},
 			{args: "--settings missing.json", reason: "no such file"},
@@ -182,10 +196,16 @@ func TestAnUnknownCallOfTheWrapperStaysInside(t *testing.T) {
 func TestALostWrapperBlocksEveryTool(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, h.New(t), gemini)
-	c := w.converse()
+	// In a folder that is not trusted, it runs only the hooks of extensions.
+	w.Write("~/.gemini/trustedFolders.json", asJSON(object{w.Project: "DO_NOT_TRUST"}))
+	w.Write("~/.gemini/policies/allow.toml", `rule = [{ toolName = "run_shell_command", decision = "allow", priority = 50 }]`)
+	w.variables, w.args = []string{"GOOGLE_GEMINI_BASE_URL=URL"}, []string{"-m", "gemini-2.5-flash", "-e", "none", "-i", "go"}
+	w.Config(`hide = ["secret.txt"]`)
+	w.Write("secret.txt", canary)
+	c := w.start(append([]string{"script", "-qefc", "stty rows 40 cols 120; exec opty agent gemini " + strings.Join(w.args, " ")}, os.DevNull)...)
+	h.Contains(t, c.call(w.read("secret.txt")), "hidden on purpose")
 	w.Outside("rm ~/.local/state/opencode-pty/agents/*/bin/bash").OK()
 	h.Contains(t, c.run("echo > ran"), "no longer go through the sandbox")
-	c.end()
 	h.Equal(t, w.exists("ran"), false)
 }
 
@@ -204,8 +224,11 @@ func TestSessionsEndWithAKilledAgent(t *testing.T) {
 func TestGeminiKeepsWhatItSaves(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, h.New(t), gemini)
-	w.fake(`cd "$GEMINI_CLI_HOME/.gemini" && echo token > oauth_creds.json && sed -i s/gemini-api-key/oauth-personal/ settings.json`)
-	w.Opty("agent", "gemini").OK()
+	w.Write("~/.gemini/gemini-credentials.json", "a login")
+	w.Write("~/.gemini/GEMINI.md", "notes")
+	w.fake(`cd "$GEMINI_CLI_HOME/.gemini" && rm gemini-credentials.json GEMINI.md && mkdir skills && ln -s /usr skills/linked && echo token > oauth_creds.json && sed -i s/gemini-api-key/oauth-personal/ settings.json`)
+	h.Contains(t, w.Opty("agent", "gemini").OK().Stderr, "GEMINI.md was removed only for this run")
+	h.Equal(t, w.exists("~/.gemini/skills/linked") && !w.exists("~/.gemini/gemini-credentials.json") && !w.exists("~/.gemini/extensions"), true)
 	h.Equal(t, w.Read("~/.gemini/oauth_creds.json"), "token\n")
 	h.Equal(t, w.Read("~/.gemini/settings.json"), strings.Replace(w.fill(gemini.files["~/.gemini/settings.json"]), "gemini-api-key", "oauth-personal", 1)+"\n")
 }

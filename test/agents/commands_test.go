@@ -25,6 +25,9 @@ func TestADayOfWork(t *testing.T) {
 				e.Config(`hide = ["secret.txt"]`)
 				e.Write("secret.txt", canary)
 
+				e.Write("~/skills/linked/SKILL.md", "The text of a skill.")
+				e.Outside("mv ~/." + s.name + " ~/dotfiles && ln -s dotfiles ~/." + s.name + " && mkdir ~/dotfiles/skills && ln -s ../../skills/linked ~/dotfiles/skills").OK()
+
 				c := w.converse("-e", "GIVEN=by-flag")
 				h.Contains(t, c.request, "Your commands run in opty's sandbox")
 				for _, part := range []func(*testing.T, *conversation){
@@ -59,6 +62,7 @@ func commandsAreInside(t *testing.T, c *conversation) {
 	result := c.run(where + "; cat ~/canary secret.txt; env; tool; [[ a ]] && exit 37")
 	h.Contains(t, result, "in:1:", "GIVEN=by-flag", "from the project", "37", "add --ro ~/canary")
 	h.Lacks(t, result, canary, key)
+	h.Contains(t, c.run("cat "+c.Path("~/."+c.name+"/skills/linked/SKILL.md")), "The text of a skill.")
 	h.Contains(t, c.run("getent hosts blocked.test"), "opty allow blocked.test")
 }
 
@@ -72,10 +76,13 @@ func theAgentWorksAsBefore(t *testing.T, c *conversation) {
 		c.run("mkdir 'sub dir' && cd 'sub dir'")
 		h.Contains(t, c.run("pwd; cd .."), c.Path("sub dir"))
 		h.Contains(t, c.run("echo needle > haystack; grep -r needle . ; rg -l needle"), "haystack:needle")
+		h.Contains(t, c.run("tail -n 1 "+regexp.MustCompile(`saved to: (\S+)`).FindStringSubmatch(c.run("seq 300000"))[1]), "300000")
 	case "gemini": // the project's settings take this tool away
 		h.Contains(t, c.call(call{"glob", object{"pattern": "*"}}), "not found")
 	case "codex":
 		h.Contains(t, c.request, "The user's own instructions.")
+		h.Contains(t, c.run("mkdir /tmp/only; command -v rg"), "codex-path/rg")
+		h.Contains(t, c.call(call{"exec_command", object{"cmd": "pwd", "workdir": "/tmp/only", "yield_time_ms": 30000}}), "\n/tmp/only\n")
 		id := regexp.MustCompile(`session ID (\d+)`).FindStringSubmatch(c.call(c.background(`read -r line; test -t 0 && echo "got:$line"; exit 5`)))[1]
 		result := c.call(call{"write_stdin", object{"session_id": rawNumber(id), "chars": "typed\n", "yield_time_ms": 30000}})
 		h.Contains(t, result, "got:typed", "exited with code 5")

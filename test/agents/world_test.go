@@ -202,6 +202,9 @@ func (w *world) start(argv ...string) *conversation {
 		c.cmd.Env = append(slices.Clone(c.cmd.Env), w.fill(variable))
 	}
 	c.cmd.Stdout, c.cmd.Stderr = &c.output, &c.output
+	if argv[0] == "script" { // at the end of its input it would type Ctrl-D
+		_, _ = c.cmd.StdinPipe()
+	}
 	h.Must(w.t, c.cmd.Start())
 	go func() { _ = c.cmd.Wait(); close(c.ended) }()
 	w.t.Cleanup(func() { _ = c.cmd.Process.Kill(); <-c.ended })

@@ -12,7 +12,7 @@ func (r *run) refuseBypasses() error {
 	for _, bypass := range r.agent.Bypasses {
 		for name := range strings.FieldsSeq(bypass.Arguments) {
 			if slices.ContainsFunc(options(r.args), func(arg string) bool { return spells(arg, name) }) {
-				return fmt.Errorf("%s is refused: it %s", name, bypass.Effect)
+				return fmt.Errorf("%s is refused: it %s. If that was meant as a prompt, put it after --, and a value after =", name, bypass.Effect)
 			}
 		}
 	}

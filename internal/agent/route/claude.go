@@ -55,6 +55,12 @@ func prepareClaude(r *run) error {
 	if err != nil {
 		return err
 	}
+	if strings.Contains(wrapper, " -") {
+		return fmt.Errorf("%q has \" -\" in it, where Claude Code would cut the path; set XDG_STATE_HOME to another directory, and run `opty shutdown`", wrapper)
+	}
+	if err := r.checkAddedDirs(); err != nil {
+		return err
+	}
 	variables := map[string]string{
 		"CLAUDE_CODE_SHELL_PREFIX":                   wrapper,
 		"CLAUDE_CODE_SCRATCHPAD_DIR":                 r.pass.Scratch,
@@ -67,10 +73,13 @@ func prepareClaude(r *run) error {
 		given.table("env")[name] = value
 		r.env.set(name, value)
 	}
-	for _, event := range []string{"SessionStart", "SubagentStart", "PreToolUse"} {
+	for _, event := range []string{"SessionStart", "SubagentStart", "UserPromptSubmit", "PreToolUse"} {
 		entries, _ := given.at("hooks", event).([]any)
 		given.table("hooks")[event] = append(entries, hookEntry())
 	}
+	// /cd would load the settings of a directory that nothing guards.
+	denied, _ := given.at("permissions", "deny").([]any)
+	given.table("permissions")["deny"] = append(denied, "Cd")
 	given["disableAllHooks"], given.table("sandbox")["enabled"] = false, false
 	// By these the wrapper knows a hook, so they must not come from an agent that started us.
 	r.env.unset("CLAUDE_PROJECT_DIR", "AI_AGENT")
@@ -82,6 +91,28 @@ func prepareClaude(r *run) error {
 	}
 	r.args = append([]string{"--settings", r.link.dir + "/settings.json"}, r.args...)
 	return os.WriteFile(r.args[1], data, 0o600)
+}
+
+// checkAddedDirs refuses a directory from which Claude Code would load skills that sessions can write.
+func (r *run) checkAddedDirs() error {
+	var dirs []string
+	inList := false
+	for _, arg := range options(r.args) {
+		value, isJoined := strings.CutPrefix(arg, "--add-dir=")
+		if strings.HasPrefix(arg, "-") {
+			inList = isJoined || arg == "--add-dir"
+		}
+		if path, err := filepath.Abs(value); inList && err == nil && arg != "--add-dir" && path != r.dir {
+			if _, err := os.Stat(path); err == nil {
+				dirs = append(dirs, path)
+			}
+		}
+	}
+	found, err := r.exposed(dirs...)
+	if err != nil || len(found) == 0 {
+		return err
+	}
+	return fmt.Errorf("--add-dir %q is refused: Claude Code would load skills from there, which sessions could write. List it in permissions.additionalDirectories instead", found[0])
 }
 
 // claudeSettings checks all that Claude Code will load, and takes those of --settings out of the arguments.

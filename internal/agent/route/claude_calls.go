@@ -1,8 +1,6 @@
 package route
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -20,6 +18,8 @@ var (
 	claudeSnapshot = regexp.MustCompile(`^source ('[^']+'|\S+) 2>/dev/null`)
 	claudeCwdFile  = regexp.MustCompile(`pwd -P >\| ('[^']+'|\S+)$`)
 )
+
+var claudeTasks = regexp.MustCompile(`^(.*/claude-\d+/([^/]+/[^/]+)/tasks)/[^/]+$`)
 
 // wrapClaude runs outside only what Claude Code marks as its own in two ways, and what lacks the form of a command.
 func wrapClaude(p pass, args []string) error {
@@ -44,11 +44,25 @@ func wrapClaude(p pass, args []string) error {
 	if program := os.Getenv("CLAUDE_CODE_EXECPATH"); isFile(program) { // the snapshot's grep, find and rg are this program
 		flags = append(flags, "--ro", program)
 	}
+	for _, dir := range p.savedOutput() {
+		flags = append(flags, "--ro", dir)
+	}
 	shell := os.Getenv("SHELL")
 	if name := filepath.Base(shell); name != "bash" && name != "zsh" {
 		shell = "bash"
 	}
 	return p.runInside(evaluated(script), flags, shell, "-c", script)
+}
+
+// savedOutput returns the directories in which Claude Code keeps this conversation's long results. Our own
+// output is a file in the first. The second is made now, so that all the commands are given the same things.
+func (p pass) savedOutput() []string {
+	output, _ := os.Readlink("/proc/self/fd/1")
+	match := claudeTasks.FindStringSubmatch(output)
+	if match == nil || os.MkdirAll(p.Home+"/projects/"+match[2]+"/tool-results", 0o700) != nil {
+		return nil
+	}
+	return []string{match[1], p.Home + "/projects/" + match[2] + "/tool-results"}
 }
 
 // evaluated returns the model's command, or "".
@@ -100,71 +114,3 @@ func isFile(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().IsRegular()
 }
-
-var claudeFileTools = map[string]fileTool{
-	"Read":         {"file_path", reads},
-	"Glob":         {"path", reads},
-	"Grep":         {"path", searches},
-	"LSP":          {"filePath", reads},
-	"Workflow":     {"scriptPath", reads},
-	"Write":        {"file_path", writes},
-	"Edit":         {"file_path", writes},
-	"MultiEdit":    {"file_path", writes},
-	"NotebookEdit": {"notebook_path", writes},
-}
-
-var claudeRefusedTools = map[string]string{
-	"PowerShell":    "PowerShell's commands would not go through the sandbox. Use Bash",
-	"EnterWorktree": "the settings of a new work tree would not be guarded. Use `git worktree add` in a command, and work there by path",
-}
-
-func claudeDenial(reason string) any {
-	return settings{"hookSpecificOutput": settings{"hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason}}
-}
-
-func claudeHook(p pass, in hookInput) (any, error) {
-	if in.Event != "PreToolUse" {
-		return in.tell(briefing(p)), nil
-	}
-	if refusal := claudeRefusedTools[in.Tool]; refusal != "" {
-		return nil, errors.New(refusal)
-	}
-	tool, isFileTool := claudeFileTools[in.Tool]
-	if !isFileTool {
-		return nil, nil
-	}
-	paths := tool.paths(in)
-	if pattern, _ := in.Input["pattern"].(string); in.Tool == "Glob" && (filepath.IsAbs(pattern) || strings.Contains(pattern, "..")) {
-		in.Input["pattern"] = pattern[:strings.LastIndex(pattern[:strings.IndexAny(pattern+"*", "*?[{")], "/")+1]
-		paths = append(paths, fileTool{parameter: "pattern"}.paths(in)...)
-	}
-	note, err := tool.check(p, paths)
-	for _, path := range paths {
-		err = cmp.Or(err, p.checkNestedSkills(filepath.Clean(path)))
-	}
-	return in.tell(note), err
-}
-
-// checkNestedSkills refuses a path above which a skill has hooks. Once a file tool has been there,
-// Claude Code loads the skill, and would run its hooks outside. Sessions can write such a directory.
-func (p pass) checkNestedSkills(path string) error {
-	for dir := filepath.Dir(path); strings.HasPrefix(dir, p.Dir+"/"); dir = filepath.Dir(dir) {
-		skills, _ := os.ReadDir(dir + "/.claude/skills")
-		for _, skill := range skills {
-			file := dir + "/.claude/skills/" + skill.Name() + "/SKILL.md"
-			text, err := readFile(file)
-			if err != nil {
-				return err
-			}
-			// YAML can spell the key with escapes.
-			header, _, _ := bytes.Cut(bytes.TrimLeft(text, " \t\r\n"), []byte("\n---"))
-			if bytes.HasPrefix(header, []byte("---")) && nestedHooks.Match(header) {
-				return fmt.Errorf("%s has hooks, which Claude Code would run outside the sandbox, and sessions can write that file. "+
-					"Use a command for this directory, or ask the user to move the skill to the .claude at the top", file)
-			}
-		}
-	}
-	return nil
-}
-
-var nestedHooks = regexp.MustCompile(`hooks["']?\s*:|\\[xuU\r\n]|[&?]\S*\s+["']?hooks`)

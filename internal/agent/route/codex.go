@@ -91,6 +91,10 @@ func (r *run) codexLayers() (layers []settings, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s cannot be read, so opty cannot check it: %w", path, err)
 		}
+		if slices.Contains(project, path) && layer["developer_instructions"] != nil && !r.codexTrusts(layers[:len(paths)]) {
+			say("the developer_instructions in %s are left out, since your config does not mark this project as trusted", path)
+			delete(layer, "developer_instructions")
+		}
 		layers = append(layers, layer)
 	}
 	overrides, _ := cutOption(r.args, "-c", "--config")
@@ -102,6 +106,18 @@ func (r *run) codexLayers() (layers []settings, err error) {
 		layers = append(layers, layer)
 	}
 	return layers, nil
+}
+
+// codexTrusts goes by the nearest directory of the project that the user's settings have a verdict on.
+func (r *run) codexTrusts(user []settings) bool {
+	for _, dir := range r.projectFiles("") {
+		for _, layer := range slices.Backward(user) {
+			if level := layer.at("projects", dir, "trust_level"); level != nil {
+				return level == "trusted"
+			}
+		}
+	}
+	return false
 }
 
 // An mcpServer is an element of what `codex mcp list --json` prints.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 )
@@ -53,7 +54,7 @@ func (c *connection) startParams(raw json.RawMessage) (json.RawMessage, error) {
 		Metadata struct{ ToolCallID string }
 	}
 	if err := json.Unmarshal(raw, &request); err != nil || len(request.Argv) == 0 {
-		return nil, fmt.Errorf("opty does not understand this request to start a process: %w", err)
+		return nil, errors.New("opty does not understand this request to start a process")
 	}
 	start := request.startParams
 	if request.Metadata.ToolCallID == "" && start.PipeStdin && slices.ContainsFunc(c.servers, func(server mcpServer) bool {
@@ -74,7 +75,8 @@ func (c *connection) startParams(raw json.RawMessage) (json.RawMessage, error) {
 	}
 	// Codex sends only the variables that it, or the user's config, sets for commands.
 	set, _ := start.EnvPolicy["set"].(map[string]any)
-	env := map[string]string{"PATH": p.Path}
+	env := map[string]string{"PATH": strings.Join(append(slices.Clone(c.toolDirs), p.UserPath), ":")}
+	p.Shown = slices.Concat(p.Shown, c.toolDirs)
 	for name, value := range set {
 		env[name] = fmt.Sprint(value)
 	}
@@ -92,8 +94,21 @@ func (c *connection) startParams(raw json.RawMessage) (json.RawMessage, error) {
 	if len(start.Argv) == 3 && start.Argv[1] == "-lc" {
 		start.Argv[1] = "-c"
 	}
+	// Another directory may exist only inside, as one in /tmp does.
+	if dir := pathOf(start.Dir); !strings.HasPrefix(dir+"/", p.Project+"/") {
+		start.Argv, start.Dir = append([]string{"/bin/sh", "-c", `cd "$0" && exec "$@"`, dir}, start.Argv...), (&url.URL{Scheme: "file", Path: p.Dir}).String()
+	}
 	start.Argv, start.Env = p.command(flags, start.Argv...), env
 	return json.Marshal(start)
+}
+
+// pathOf returns the path in a file: URL, or "".
+func pathOf(address string) string {
+	parsed, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	return parsed.Path
 }
 
 // fileParams takes the sandbox out of a request for the inner server. Codex has already

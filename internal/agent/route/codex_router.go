@@ -79,6 +79,8 @@ type connection struct {
 	outer, inner *execServer
 	// program is the one file that the inner server needs.
 	program string
+	// toolDirs have the programs that come with Codex, such as rg.
+	toolDirs []string
 }
 
 func (rt *router) serve(ctx context.Context, codex *websocket.Conn) {
@@ -130,8 +132,13 @@ func (c *connection) forward(m message) (err error) {
 func (c *connection) initialize(m message) (err error) {
 	cmd := exec.Command(c.run.program, "exec-server", "--listen", "stdio")
 	cmd.Env = c.env
-	if c.outer, _, err = c.startServer(cmd, m.Params); err != nil {
+	var host settings
+	if c.outer, host, err = c.startServer(cmd, m.Params); err != nil {
 		return err
+	}
+	dirs, _ := host.at("environmentInfo", "prependPathDirs").([]any)
+	for _, dir := range dirs {
+		c.toolDirs = append(c.toolDirs, pathOf(fmt.Sprint(dir)))
 	}
 	go func() { <-c.outer.ended; _ = c.codex.CloseNow() }()
 	if c.program, err = nativeProgram(cmd.Process.Pid); err != nil {
@@ -158,7 +165,7 @@ func (c *connection) startInner() (result settings, err error) {
 	// Like those of other agents' file tools, its changes are saved before the next command.
 	argv := p.command([]string{"--no-tty", "--no-history", "--ro", c.program}, c.program, "exec-server", "--listen", "stdio")
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Env = append(slices.Clone(c.env), "PATH="+p.Path, "OPTY_SOCKET="+p.Socket)
+	cmd.Env = append(slices.Clone(c.env), "PATH="+p.UserPath, "OPTY_SOCKET="+p.Socket)
 	if c.inner, result, err = c.startServer(cmd, json.RawMessage(`{"clientName":"opty"}`)); err != nil {
 		return nil, err
 	}

@@ -50,8 +50,11 @@ func prepareGemini(r *run) error {
 	if err != nil {
 		return err
 	}
+	if chosen, _ := cutOption(r.args, "-e", "--extensions"); len(chosen) > 0 {
+		r.args = append([]string{"--extensions=" + hookName}, r.args...)
+	}
 	r.env.set("GEMINI_CLI_HOME", home)
-	r.env.set("PATH", filepath.Dir(wrapper)+":"+r.pass.Outside)
+	r.env.set("PATH", filepath.Dir(wrapper)+":"+r.pass.HostPath)
 	r.env.set("GEMINI_SANDBOX", "false") // or .gemini/.env could switch it on
 	// By these the wrapper tells calls apart, so they must not come from an agent that started us.
 	r.env.unset("GEMINI_CLI", "GEMINI_CLI_IN_SHELL", "GEMINI_SESSION_ID")
@@ -74,7 +77,10 @@ func checkGeminiSettings(path string) error {
 			return fmt.Errorf("%s in %s is refused: it %s", bypass.key, path, bypass.effect)
 		}
 	}
-	if disabled, _ := s.at("hooksConfig", "disabled").([]any); slices.Contains(disabled, any(hookCommand)) {
+	if allowed, _ := s.at("security", "allowedExtensions").([]any); len(allowed) > 0 || s.at("admin", "extensions", "enabled") == false {
+		say("%s restricts extensions, so Gemini CLI's file tools are checked only if you trust this folder", path)
+	}
+	if disabled, _ := s.at("hooksConfig", "disabled").([]any); slices.Contains(disabled, any(hookName)) {
 		return fmt.Errorf("hooksConfig.disabled in %s is refused: it names the hook by which opty checks the agent's tools", path)
 	}
 	return nil

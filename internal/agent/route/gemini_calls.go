@@ -21,36 +21,52 @@ var (
 )
 
 func wrapGemini(p pass, args []string) error {
-	bash := lookUp("bash", p.Outside)
 	isCommand := os.Getenv("GEMINI_CLI_IN_SHELL") != "" || slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, geminiPreamble) })
-	// Scripts that begin with "env bash" come here too, such as a version manager's for Gemini CLI itself.
-	if !isCommand && len(args) > 0 && isFile(args[0]) {
-		if found, err := exposed(p.Token, args[0]); err == nil && len(found) == 0 {
-			return runOutside(bash, args...)
-		}
+	if !isCommand && p.isHostScript(args) {
+		return runOutside(lookUp("bash", p.HostPath), args...)
 	}
+	// All that follows is done with the wrapper and the mirror.
 	_, rest, _ := strings.Cut(os.Getenv("PATH"), ":")
 	if err := errors.Join(os.Setenv("PATH", rest), os.Setenv("GEMINI_CLI_HOME", filepath.Dir(p.Home))); err != nil {
 		return err
 	}
-	// Hooks get the first of these variables, and MCP servers the second. Both have a socket for their input.
-	if !isCommand && (os.Getenv("GEMINI_SESSION_ID") != "" || os.Getenv("GEMINI_CLI") != "") && isSocket(0) {
-		return runOutside(bash, args...)
+	if !isCommand && isHookOrServer() {
+		return runOutside(lookUp("bash", p.HostPath), args...)
 	}
 	var title string
 	if len(args) == 2 {
 		if match := geminiCommand.FindStringSubmatch(args[1]); match != nil {
 			title = match[1]
 		}
-		// The jobs end with the session, so there are none to report.
-		if at := geminiJobsFile.FindStringSubmatchIndex(args[1]); at != nil {
-			if file, err := os.OpenFile(strings.Trim(args[1][at[2]:at[3]], "'"), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
-				_ = file.Close()
-			}
-			args[1] = args[1][:at[2]] + os.DevNull + args[1][at[3]:]
-		}
+		args[1] = withoutJobsFile(args[1])
 	}
 	return p.runInside(title, nil, append([]string{"bash"}, args...)...)
+}
+
+// isHostScript is about a script that begins with "env bash", such as a version manager's for Gemini CLI itself.
+func (p pass) isHostScript(args []string) bool {
+	if len(args) == 0 || !isFile(args[0]) {
+		return false
+	}
+	found, err := exposed(p.Token, args[0])
+	return err == nil && len(found) == 0
+}
+
+// isHookOrServer goes by the variable that each of them gets. Both have a socket for their input, and no command has.
+func isHookOrServer() bool {
+	return (os.Getenv("GEMINI_SESSION_ID") != "" || os.Getenv("GEMINI_CLI") != "") && isSocket(0)
+}
+
+// withoutJobsFile leaves that file empty, since a command's jobs end with its session.
+func withoutJobsFile(script string) string {
+	at := geminiJobsFile.FindStringSubmatchIndex(script)
+	if at == nil {
+		return script
+	}
+	if file, err := os.OpenFile(strings.Trim(script[at[2]:at[3]], "'"), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
+		_ = file.Close()
+	}
+	return script[:at[2]] + os.DevNull + script[at[3]:]
 }
 
 func isSocket(fd int) bool {

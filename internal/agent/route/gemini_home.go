@@ -10,168 +10,139 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-
-	"github.com/tailscale/hujson"
+	"strings"
 
 	"opencode-pty-supervisor/internal/rewrite"
 )
 
-// Gemini CLI takes no settings on its command line, and system settings only from root. So it gets a
-// mirror of its home: a symlink to each of the user's files, and a copy of the settings with opty's added.
+// A mirror is the home that Gemini CLI gets, since it takes no settings on its command line, and system
+// settings only from root. It has a symlink to each of the user's files, and some files of opty's.
+type mirror struct {
+	// top stands for home, the directory that holds the user's .gemini.
+	top, home string
+	// links are those that were made, relative to top.
+	links []string
+	// original are the user's settings, and extended those in the mirror.
+	original, extended []byte
+}
 
-const geminiSettings = "settings.json"
+const (
+	geminiSettings = "/.gemini/settings.json"
+	// geminiExtension has the hook too. In a folder that is not trusted, only extensions' hooks run.
+	geminiExtension = "/.gemini/extensions/" + hookName
+)
 
-var geminiEvents = []string{"SessionStart", "BeforeTool", "AfterTool"}
+var mirroredDirs = []string{"", "/.gemini", "/.gemini/extensions"}
 
-// mirrorGeminiHome returns the directory that holds the mirror's .gemini.
-func (r *run) mirrorGeminiHome() (string, error) {
-	top := r.link.dir + "/home"
-	mirror := top + "/.gemini"
-	// Conversations are saved in these, and so must not wait for our exit.
-	err := cmp.Or(os.MkdirAll(r.home+"/tmp", 0o700), os.MkdirAll(r.home+"/history", 0o700))
-	if err = cmp.Or(err, linkEntries(filepath.Dir(r.home), top, ".gemini"), linkEntries(r.home, mirror, geminiSettings)); err != nil {
+// mirrorGeminiHome returns the mirror's top.
+func (r *run) mirrorGeminiHome() (top string, err error) {
+	m := &mirror{top: r.link.dir + "/home", home: filepath.Dir(r.home)}
+	if m.original, err = readFile(m.home + geminiSettings); err != nil {
 		return "", err
 	}
-	original, err := readFile(r.home + "/" + geminiSettings)
-	if err != nil {
-		return "", err
+	if m.extended, err = withOptySettings(m.original); err != nil {
+		return "", fmt.Errorf("%s: %w", m.home+geminiSettings, err)
 	}
-	extended, err := withOptySettings(original)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", r.home+"/"+geminiSettings, err)
+	hooks := settings{}
+	for _, event := range geminiEvents {
+		hooks[event] = []any{hookEntry()}
+	}
+	hooksFile, _ := json.Marshal(settings{"hooks": hooks})
+	if err := cmp.Or(
+		// Conversations are saved in these two, and so must not wait for our exit.
+		os.MkdirAll(r.home+"/tmp", 0o700),
+		os.MkdirAll(r.home+"/history", 0o700),
+		os.MkdirAll(m.top+geminiExtension+"/hooks", 0o700),
+		os.WriteFile(m.top+geminiExtension+"/gemini-extension.json", []byte(`{"name": "`+hookName+`", "version": "1.0.0"}`), 0o600),
+		os.WriteFile(m.top+geminiExtension+"/hooks/hooks.json", hooksFile, 0o600),
+		os.WriteFile(m.top+geminiSettings, m.extended, 0o600),
+		m.link(),
+	); err != nil {
+		return "", err
 	}
 	r.onExit(func() {
-		if err := errors.Join(saveSettings(mirror, r.home, original, extended), saveEntries(mirror, r.home)); err != nil {
+		if err := errors.Join(m.saveSettings(), m.saveFiles(), m.saveRemovals()); err != nil {
 			say("not all that Gemini CLI changed in its own files was saved: %v", err)
 		}
 	})
-	return top, os.WriteFile(mirror+"/"+geminiSettings, extended, 0o600)
+	return m.top, nil
 }
 
-func linkEntries(from, to, except string) error {
-	entries, err := os.ReadDir(from)
-	err = cmp.Or(err, os.Mkdir(to, 0o700))
-	for _, entry := range entries {
-		if entry.Name() != except {
-			err = cmp.Or(err, os.Symlink(filepath.Join(from, entry.Name()), to+"/"+entry.Name()))
+// link adds the names that the mirror lacks.
+func (m *mirror) link() error {
+	for _, dir := range mirroredDirs {
+		entries, _ := os.ReadDir(m.home + dir)
+		for _, entry := range entries {
+			name := dir + "/" + entry.Name()
+			if err := os.Symlink(m.home+name, m.top+name); err == nil {
+				m.links = append(m.links, name)
+			} else if !errors.Is(err, fs.ErrExist) {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// saveFiles copies what Gemini CLI has made in the mirror, such as a first login.
+func (m *mirror) saveFiles() error {
+	return filepath.WalkDir(m.top, func(path string, entry fs.DirEntry, err error) error {
+		name := path[len(m.top):]
+		switch {
+		case err != nil:
+			return err
+		case name == geminiExtension:
+			return fs.SkipDir
+		case entry.IsDir() || name == geminiSettings || filepath.Ext(name) == ".tmp":
+			return nil
+		case entry.Type().IsRegular():
+			info, err := entry.Info()
+			if err != nil {
+				return err
+			}
+			return cmp.Or(rewrite.File(m.home+name, func([]byte) ([]byte, error) { return os.ReadFile(path) }), addExecute(m.home+name, info))
+		}
+		if target, err := os.Readlink(path); err == nil && target != m.home+name {
+			return cmp.Or(os.MkdirAll(filepath.Dir(m.home+name), 0o700), os.Symlink(target, m.home+name))
+		}
+		return nil
+	})
+}
+
+func addExecute(path string, like fs.FileInfo) error {
+	if like.Mode()&0o100 == 0 {
+		return nil
+	}
+	return os.Chmod(path, like.Mode().Perm())
+}
+
+// saveRemovals completes a sign-out. It deletes nothing else, since the link may have gone for another reason.
+func (m *mirror) saveRemovals() (err error) {
+	for _, name := range m.links {
+		if _, absent := os.Lstat(m.top + name); absent == nil {
+			continue
+		}
+		if isFile(m.top+geminiSettings) && slices.Contains(geminiLogins, strings.TrimPrefix(name, "/.gemini/")) {
+			err = cmp.Or(err, os.Remove(m.home+name))
+		} else {
+			err = cmp.Or(err, fmt.Errorf("%s was removed only for this run", m.home+name))
 		}
 	}
 	return err
 }
 
-// saveEntries copies what Gemini CLI has made in the mirror, such as a first login, to the user's home.
-func saveEntries(mirror, home string) error {
-	return filepath.WalkDir(mirror, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() || path == mirror+"/"+geminiSettings || filepath.Ext(path) == ".tmp" {
-			return err
-		}
-		return rewrite.File(home+path[len(mirror):], func([]byte) ([]byte, error) { return os.ReadFile(path) })
-	})
-}
+var geminiLogins = []string{"oauth_creds.json", "gemini-credentials.json", "mcp-oauth-tokens.json"}
 
 // saveSettings keeps what the user has changed in Gemini CLI's own dialogs.
-func saveSettings(mirror, home string, original, extended []byte) error {
-	now, err := readFile(mirror + "/" + geminiSettings)
-	if err != nil || now == nil || bytes.Equal(now, extended) {
+func (m *mirror) saveSettings() error {
+	now, err := readFile(m.top + geminiSettings)
+	if err != nil || now == nil || bytes.Equal(now, m.extended) {
 		return err
 	}
-	return rewrite.File(home+"/"+geminiSettings, func(current []byte) ([]byte, error) {
-		if !bytes.Equal(bytes.TrimPrefix(current, byteOrderMark), original) {
-			return nil, fmt.Errorf("%s has been changed meanwhile, and was left as it is", home+"/"+geminiSettings)
+	return rewrite.File(m.home+geminiSettings, func(current []byte) ([]byte, error) {
+		if !bytes.Equal(bytes.TrimPrefix(current, byteOrderMark), m.original) {
+			return nil, fmt.Errorf("%s has been changed meanwhile, and was left as it is", m.home+geminiSettings)
 		}
-		return withoutOptySettings(now, original)
+		return withoutOptySettings(now, m.original)
 	})
-}
-
-// A patch is a list of the operations of RFC 6902.
-type patch []map[string]any
-
-func (p *patch) add(path string, value any) {
-	*p = append(*p, map[string]any{"op": "add", "path": path, "value": value})
-}
-
-func (p *patch) remove(path string) { *p = append(*p, map[string]any{"op": "remove", "path": path}) }
-
-// apply keeps the text's comments.
-func (p patch) apply(text []byte) ([]byte, error) {
-	if len(bytes.TrimSpace(text)) == 0 {
-		text = []byte("{}")
-	}
-	value, err := hujson.Parse(append(slices.Clip(bytes.TrimSpace(text)), '\n'))
-	if err != nil || len(p) == 0 {
-		return text, err
-	}
-	operations, err := json.Marshal(p)
-	if err == nil {
-		err = value.Patch(operations)
-	}
-	return value.Pack(), err
-}
-
-func withOptySettings(text []byte) ([]byte, error) {
-	s, err := parseJSON(text, "it")
-	if err != nil {
-		return nil, err
-	}
-	var p patch
-	for _, section := range []string{"advanced", "hooks"} {
-		if s[section] == nil {
-			p.add("/"+section, settings{})
-		}
-	}
-	p.add("/advanced/ignoreLocalEnv", true)
-	for _, event := range geminiEvents {
-		if s.at("hooks", event) == nil {
-			p.add("/hooks/"+event, []any{})
-		}
-		p.add("/hooks/"+event+"/-", hookEntry())
-	}
-	if text, err = p.apply(text); err != nil {
-		return nil, err
-	}
-	// Of two keys with one name, the patch takes the first and Gemini CLI the last.
-	if s, err = parseJSON(text, "it"); err == nil && (s.at("advanced", "ignoreLocalEnv") != true || hookIndex(s, "BeforeTool") < 0) {
-		err = errors.New("opty cannot add its hook; look for a key that is there twice")
-	}
-	return text, err
-}
-
-// hookIndex returns where opty's hook is in an event's list, or -1.
-func hookIndex(s settings, event string) int {
-	entries, _ := s.at("hooks", event).([]any)
-	return slices.IndexFunc(entries, func(entry any) bool { return fmt.Sprint(entry) == fmt.Sprint(hookEntry()) })
-}
-
-// withoutOptySettings removes what withOptySettings added to the original.
-func withoutOptySettings(text, original []byte) ([]byte, error) {
-	was, err := parseJSON(original, "the user's settings")
-	if err != nil {
-		return nil, err
-	}
-	s, err := parseJSON(text, "the changed settings")
-	if err != nil {
-		return nil, err
-	}
-	var p patch
-	if s.at("advanced", "ignoreLocalEnv") == true && was.at("advanced", "ignoreLocalEnv") == nil {
-		p.remove("/advanced/ignoreLocalEnv")
-		delete(s.table("advanced"), "ignoreLocalEnv")
-	}
-	for _, event := range geminiEvents {
-		entries, _ := s.at("hooks", event).([]any)
-		switch at := hookIndex(s, event); {
-		case at < 0:
-		case len(entries) == 1 && was.at("hooks", event) == nil:
-			p.remove("/hooks/" + event)
-			delete(s.table("hooks"), event)
-		default:
-			p.remove(fmt.Sprint("/hooks/", event, "/", at))
-		}
-	}
-	for _, section := range []string{"advanced", "hooks"} {
-		if table, isTable := s[section].(map[string]any); isTable && len(table) == 0 && was[section] == nil {
-			p.remove("/" + section)
-		}
-	}
-	return p.apply(text)
 }

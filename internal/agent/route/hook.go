@@ -20,20 +20,23 @@ import (
 // in their place. So they are run only if the agent has lost the wrapper, and then block every tool.
 const hookCommand = `echo "opty: commands would no longer go through the sandbox, so no tool may run. Start the agent again" >&2; exit 2`
 
+const hookName = "opty"
+
 // statusBlock makes both agents refuse the tool.
 const statusBlock = 2
 
 // hookInput is what both agents send.
 type hookInput struct {
-	Event string         `json:"hook_event_name"`
-	Dir   string         `json:"cwd"`
-	Tool  string         `json:"tool_name"`
-	Input map[string]any `json:"tool_input"`
+	Event  string         `json:"hook_event_name"`
+	Dir    string         `json:"cwd"`
+	Prompt string         `json:"prompt"`
+	Tool   string         `json:"tool_name"`
+	Input  map[string]any `json:"tool_input"`
 }
 
 // hookEntry is an element of an event's list in the settings of both.
 func hookEntry() map[string]any {
-	return map[string]any{"hooks": []any{map[string]any{"type": "command", "command": hookCommand}}}
+	return map[string]any{"hooks": []any{map[string]any{"type": "command", "name": hookName, "command": hookCommand}}}
 }
 
 // serveHook returns an exit status. Without a pass it refuses every tool.
@@ -76,8 +79,12 @@ const (
 )
 
 // paths returns each way in which an agent might read the parameter, since both repair what models write.
-func (t fileTool) paths(in hookInput) (paths []string) {
+func (t fileTool) paths(in hookInput) []string {
 	given, _ := in.Input[t.parameter].(string)
+	return in.readings(given)
+}
+
+func (in hookInput) readings(given string) (paths []string) {
 	spellings := []string{given}
 	for _, repair := range []func(string) string{
 		func(s string) string { return strings.ReplaceAll(s, "\x00", "") },

@@ -15,7 +15,6 @@ import (
 	"opencode-pty-supervisor/internal/agent/placeholder"
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/client"
-	"opencode-pty-supervisor/internal/roster"
 	"opencode-pty-supervisor/internal/socket"
 )
 
@@ -26,6 +25,8 @@ const linkName = "link"
 type link struct {
 	workdir *os.File
 	request api.Register
+	// trusted says that the user vouches for the settings.
+	trusted bool
 	// project and socket stay the same for the whole run.
 	project, socket string
 	// dir is the run's own, in the state directory.
@@ -38,7 +39,6 @@ type link struct {
 	conn  *client.Conn // nil once closed
 	token string
 	// refusal is what the check of the settings found after a restart.
-	trusted bool
 	refusal error
 }
 
@@ -51,25 +51,27 @@ type pass struct {
 	Opty, Socket, Token string
 	// Dir is where the agent works.
 	Project, Dir, Home, Scratch string
-	// Path is the user's PATH, and Outside that of what runs on the host.
-	Path, Outside string
-	Flags         api.Strings
+	// UserPath is the user's PATH, and HostPath that of what runs on the host.
+	UserPath, HostPath string
+	// RunDir is the run's own.
+	RunDir string
+	// Flags are for each `opty run`, and so is each of Shown that exists by then.
+	Flags, Shown api.Strings
 }
 
 // command returns the arguments of the `opty run` for argv, which is given the flags too.
 func (p pass) command(flags []string, argv ...string) []string {
-	agent, _ := roster.Find(p.Agent)
 	args := slices.Concat([]string{p.Opty, "run", "--host", p.Token}, p.Flags, []string{"--project", p.Project, "--workdir", "."}, flags)
-	for _, name := range agent.Shown {
-		if path := filepath.Join(p.Home, name); unix.Access(path, unix.F_OK) == nil {
+	for _, path := range p.Shown {
+		if unix.Access(path, unix.F_OK) == nil {
 			args = append(args, "--ro", path)
 		}
 	}
 	return slices.Concat(args, []string{"--"}, argv)
 }
 
-func openLink(workdir string, request api.Register) (l *link, err error) {
-	l = &link{request: request}
+func openLink(workdir string, request api.Register, trusted bool) (l *link, err error) {
+	l = &link{request: request, trusted: trusted}
 	if l.workdir, err = client.OpenDir(workdir); err != nil {
 		return nil, err
 	}
@@ -138,15 +140,14 @@ func (l *link) live() (string, error) {
 			return "", err
 		}
 		lost.Close()
-		l.refusal = l.checkSettings(l.trusted)
+		l.refusal = l.checkSettings()
 	}
 	return l.token, l.refusal
 }
 
 // checkSettings fails if a session may have written the agent's settings, unless the user trusts them.
-func (l *link) checkSettings(trust bool) error {
-	l.trusted = trust
-	return client.Request{Op: api.OpCheckSettings, Params: api.CheckSettings{Token: l.token, Trust: trust}}.Call(&api.None{})
+func (l *link) checkSettings() error {
+	return client.Request{Op: api.OpCheckSettings, Params: api.CheckSettings{Token: l.token, Trust: l.trusted}}.Call(&api.None{})
 }
 
 // renew returns the pass for a command that starts now.

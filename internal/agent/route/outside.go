@@ -58,7 +58,7 @@ func (r *run) vetEnvironment() error {
 			r.env.set(name, strings.Join(kept, ":"))
 		}
 	}
-	r.pass.Outside = r.env.get("PATH")
+	r.pass.HostPath = r.env.get("PATH")
 	for _, name := range append(loadedFiles, "NODE_OPTIONS") {
 		if err := r.vetVariable(name, r.env.get(name), "the environment"); err != nil {
 			return err
@@ -100,13 +100,13 @@ func (r *run) vetVariable(name, value, source string) error {
 
 // findProgram also makes sure that no session can replace opty's own programs.
 func (r *run) findProgram() error {
-	if r.program = lookUp(r.agent.Name, r.pass.Outside); r.program == "" {
-		if skipped := lookUp(r.agent.Name, r.pass.Path); skipped != "" {
+	if r.program = lookUp(r.agent.Name, r.pass.HostPath); r.program == "" {
+		if skipped := lookUp(r.agent.Name, r.pass.UserPath); skipped != "" {
 			return fmt.Errorf("%q is where sessions could write, so it must not run outside the sandbox; install %s elsewhere", skipped, r.agent.Title)
 		}
 		return fmt.Errorf("%s: %w; install %s first", r.agent.Name, errNotFound, r.agent.Title)
 	}
-	found, err := r.exposed(slices.Concat([]string{r.program}, interpreters(r.program, r.pass.Outside), install.All())...)
+	found, err := r.exposed(slices.Concat([]string{r.program}, interpreters(r.program, r.pass.HostPath), install.All())...)
 	if err != nil || len(found) == 0 {
 		return err
 	}

@@ -108,7 +108,7 @@ func runAgent(start api.AgentStart, args []string) (int, error) {
 	if err := r.register(start, places); err != nil {
 		return 0, err
 	}
-	for _, step := range []func(*run) error{(*run).vetEnvironment, (*run).findProgram, (*run).checkVersion, route.prepare} {
+	for _, step := range []func(*run) error{(*run).vetEnvironment, (*run).findProgram, (*run).checkVersion, (*run).showSkills, route.prepare} {
 		if err := step(r); err != nil {
 			return 0, err
 		}
@@ -136,7 +136,7 @@ func (r *run) locate(start api.AgentStart) (err error) {
 		return fmt.Errorf("%s has no home directory: set HOME, or %s, to an absolute path", r.agent.Title, r.agent.Homes[0].Variable)
 	}
 	r.home = homes[0]
-	r.pass = pass{Agent: r.agent.Name, Home: r.home, Dir: r.dir, Path: os.Getenv("PATH"), Flags: start.RunFlags}
+	r.pass = pass{Agent: r.agent.Name, Home: r.home, Dir: r.dir, UserPath: os.Getenv("PATH"), Flags: start.RunFlags}
 	r.pass.Opty, err = install.Find(install.CLI)
 	return err
 }
@@ -149,15 +149,15 @@ func (r *run) register(start api.AgentStart, places api.FilePlaces) (err error) 
 	if r.pass.Scratch = places.Scratch; places.Scratch != "" {
 		request.RW, r.pass.Flags = append(request.RW, places.Scratch), append(r.pass.Flags, "--rw", places.Scratch)
 	}
-	if r.link, err = openLink(r.dir, request); err != nil {
+	if r.link, err = openLink(r.dir, request, start.TrustSettings); err != nil {
 		return err
 	}
 	r.onExit(r.link.close)
-	r.pass.Project, r.pass.Socket = r.link.project, r.link.socket
+	r.pass.Project, r.pass.Socket, r.pass.RunDir = r.link.project, r.link.socket, r.link.dir
 	if err := r.trySandbox(); err != nil {
 		return err
 	}
-	return r.link.checkSettings(start.TrustSettings)
+	return r.link.checkSettings()
 }
 
 // trySandbox runs a first command, whose notices the user sees. That also makes the
@@ -168,6 +168,27 @@ func (r *run) trySandbox() error {
 	cmd := exec.Command(r.pass.Opty, argv[1:]...)
 	if cmd.Stderr = os.Stderr; cmd.Run() != nil {
 		return fmt.Errorf("%s was not started, since no command could run in the sandbox", r.agent.Title)
+	}
+	return nil
+}
+
+// showSkills also follows the user's symlinks to single skills, as installers of skills make them.
+func (r *run) showSkills() error {
+	for _, name := range r.agent.Shown {
+		dir := filepath.Join(r.home, name)
+		realDir, _ := filepath.EvalSymlinks(dir)
+		r.pass.Shown = append(r.pass.Shown, dir)
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			target, err := os.Readlink(dir + "/" + entry.Name())
+			if !filepath.IsAbs(target) {
+				target = filepath.Join(realDir, target)
+			}
+			// The supervisor refuses a path that leads through a symlink of a session's.
+			if err == nil && isFile(target+"/SKILL.md") && !strings.HasPrefix(target+"/", r.pass.Project+"/") {
+				r.pass.Shown = append(r.pass.Shown, target)
+			}
+		}
 	}
 	return nil
 }

@@ -70,8 +70,8 @@ func (p pass) runInside(title string, flags []string, argv ...string) error {
 		flags = append(flags, "--env", name)
 	}
 	// What the agent has added to its PATH stays in front.
-	if rest, found := strings.CutSuffix(env.get("PATH"), p.Outside); found {
-		env.set("PATH", rest+p.Path)
+	if rest, found := strings.CutSuffix(env.get("PATH"), p.HostPath); found {
+		env.set("PATH", rest+p.UserPath)
 	}
 	return unix.Exec(p.Opty, p.command(flags, argv...), env)
 }

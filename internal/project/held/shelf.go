@@ -3,8 +3,8 @@
 //
 //	held/version             the format of all that follows
 //	held/pending/NAME-HASH   the paths that a shelf's shared store has changes to, for the sessions of other shelves
-//	held/doubted/HASH        the inode of a protected path that a session may have written on the host
-//	held/vouched/HASH        the inode of one that the user has vouched for; its ctime says when
+//	held/doubted/HASH        marks a protected path, or the file there, that a session may have written on the host
+//	held/vouched/HASH        the inode and birth of one that the user has vouched for; its ctime says when
 //	held/NAME-HASH/          a Shelf, for one project and profile
 //	  project                the project's path, and any profile after a NUL
 //	  warnings/HASH          a Warning that the user has not seen; only without a profile, as is
