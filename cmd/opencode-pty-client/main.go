@@ -16,6 +16,7 @@ import (
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/client"
+	"opencode-pty-supervisor/internal/client/gitssh"
 	"opencode-pty-supervisor/internal/client/relay"
 	"opencode-pty-supervisor/internal/version"
 	"opencode-pty-supervisor/wire"
@@ -28,6 +29,9 @@ const usage = `usage: opencode-pty-client [options] RUNTIME_SECONDS COMMAND [ARG
 with a connected socket as descriptor 3, and the directory as descriptor 4`
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == gitssh.Flag {
+		os.Exit(gitssh.Main(os.Args[2:]))
+	}
 	status, err := run(os.Args[1:])
 	if errors.Is(err, unix.EPIPE) {
 		status = 128 + int(unix.SIGPIPE)

@@ -103,6 +103,7 @@ type Flags struct {
 	Scope
 	Private   bool     `json:"private,omitempty"`
 	NoHistory bool     `json:"noHistory,omitempty"`
+	Remotes   string   `json:"remotes,omitempty"`
 	Memory    string   `json:"memory,omitempty"`
 	Pids      *int64   `json:"pids,omitempty"`
 	CPUs      *float64 `json:"cpus,omitempty"`

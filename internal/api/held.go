@@ -28,6 +28,8 @@ type Accept struct {
 	Held
 	// IDs, if given, count in place of those that were marked as seen.
 	IDs []string `json:"ids,omitempty"`
+	// Environ says where the caller's git has the rules that rewrite an accepted URL.
+	Environ Strings `json:"environ,omitempty"`
 }
 
 // The values of HeldChange.Status.

@@ -76,6 +76,8 @@ type Opened struct {
 type Grants struct {
 	Allow   []Grant `json:"allow"`
 	Publish []Grant `json:"publish"`
+	// Remotes has the levels of --remotes, and then the URLs that they cover.
+	Remotes []Grant `json:"remotes,omitempty"`
 }
 
 // A Grant is a rule or a port.

@@ -53,6 +53,7 @@ func (f *launchFlags) registerPolicy(c *cobra.Command) {
 	flags.StringArrayVar(&f.AddHosts, "add-host", nil, "resolve a name as `NAME:ADDRESS`; it still needs --allow")
 	flags.StringArrayVar(&f.Publish, "publish", nil, "expose `PORT` on the host's loopback")
 	flags.StringArrayVar(&f.HostPorts, "host-port", nil, "reach `PORT` on the host's loopback")
+	flags.StringVar(&f.Remotes, "remotes", "", remotesUsage)
 	flags.BoolVar(&f.NoHistory, "no-history", false, "make no checkpoints, so that the command cannot be undone")
 	c.PreRunE = f.check
 }
@@ -63,7 +64,7 @@ func (f *launchFlags) check(c *cobra.Command, _ []string) error {
 		return errors.New("--tty and --no-tty exclude each other")
 	}
 	// Or an unset shell variable would quietly give the default.
-	for _, name := range []string{"memory", "project", "profile", "workdir"} {
+	for _, name := range []string{"memory", "project", "profile", "workdir", "remotes"} {
 		if flag := c.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}

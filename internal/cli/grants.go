@@ -64,15 +64,19 @@ or on the port given. *.example.com stands for the names beneath it, and '*' for
 any public host. Without --save this lasts until the workspace has been idle for
 ten minutes, or the supervisor stops. With no host, it lists what is allowed.
 
+--remotes lets git fetch from the project's own repositories, or push to them, with
+credentials that stay outside. It shows their URLs, and no others count until you
+run it again or accept a change. The level push leaves the default branch alone.
+
 --revoke exits 1 if a rule was not granted, or is still granted by something else.`,
 	}, &allow.Scope, func(rules []string) error {
 		allow.Rules = rules
 		return askIn(".", api.OpAllow, allow, &api.None{})
 	}, func(rules []string) api.Revoke {
 		return api.Revoke{Scope: allow.Scope, Rules: rules, Save: allow.Save}
-	}, func(g api.Grants) []api.Grant { return g.Allow })
+	}, func(g api.Grants) []api.Grant { return append(g.Allow, g.Remotes...) })
 	c.Flags().BoolVar(&allow.Save, "save", false, "also make the change in the config, for this project")
-	return c
+	return withRemotes(c, &allow)
 }
 
 func publishCommand() *cobra.Command {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -126,7 +127,7 @@ func acceptCommand() *cobra.Command {
 and asks. Without one, it applies only what an earlier opty review has shown.
 It exits 1 if a change was left, as when the host's version has changed since.`,
 	}, func(selected api.Held) error {
-		accept := api.Accept{Held: selected}
+		accept := api.Accept{Held: selected, Environ: os.Environ()}
 		if term.IsTerminal(0) && term.IsTerminal(1) && term.IsTerminal(2) {
 			changes, err := review(selected, printDiffs)
 			if err != nil || len(changes) == 0 {

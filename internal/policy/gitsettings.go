@@ -41,7 +41,7 @@ func (b *builder) shareGitSettings() {
 	}
 	b.keepMaintenanceInForeground(v)
 	b.switchOffSigning(v)
-	b.writeGitConfig(b.requireFilters(v), fromFiles)
+	b.writeGitConfig(append(b.requireFilters(v), b.includeRoutes(v)...), fromFiles)
 	b.shareGitFiles(v)
 	b.findGitIgnore(v)
 	b.shareGitHooks(v)

@@ -41,7 +41,7 @@ func (b *builder) readGitView() gitView {
 	})
 	gitDir := b.gitDirOf(b.Project)
 	if gitDir != "" {
-		v.local = []string{commonDir(gitDir) + "/config", gitDir + "/config.worktree"}
+		v.local = localGitConfigs(gitDir)
 	}
 	loader := b.gitLoader(b.Project, gitDir)
 	loader.MayInclude = func(s gitconfig.Setting) bool { return b.mayInclude(v, s) }

@@ -40,7 +40,11 @@ func (p *Policy) AllowCommand(rule string) string {
 	if p.request.Flags.Private {
 		return "opty run --private --allow " + rule + " ..."
 	}
-	argv := []string{"opty", "allow", rule}
+	return p.allowCommand(rule)
+}
+
+func (p *Policy) allowCommand(args ...string) string {
+	argv := append([]string{"opty", "allow"}, args...)
 	if p.Profile != "" {
 		argv = append(argv, "--profile", p.Profile)
 	}

@@ -38,6 +38,7 @@ type Policy struct {
 	Unrouted map[string]bool
 	// FileToolsUnchecked says that the policy does not apply to an agent's file tools.
 	FileToolsUnchecked bool
+	Remotes            Remotes
 
 	// Caches are the host's caches that the workspace should lay its own over.
 	Caches []Cache
@@ -109,6 +110,8 @@ type Cache struct {
 // Storage is the host directories that a workspace gives its sessions.
 type Storage struct {
 	Home, Tmp, VarTmp string
+	// Remotes, if set, is what sessions find at RemotesDir.
+	Remotes string
 	// Caches maps a cache's name to its overlay, for those that have one.
 	Caches map[string]string
 	// Guards are the policy's own, with a source for each hold. Mounts are what those need.
@@ -123,6 +126,9 @@ func (p *Policy) Plan(storage Storage) sandbox.Plan {
 		{Kind: sandbox.MountWritable, Path: "/var/tmp", Source: storage.VarTmp},
 		{Kind: sandbox.MountWritable, Path: p.host.Home, Source: storage.Home},
 	})
+	if storage.Remotes != "" {
+		mounts = append(mounts, sandbox.Mount{Kind: sandbox.MountReadOnly, Path: RemotesDir, Source: storage.Remotes})
+	}
 	for _, dir := range p.sealedDirs {
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.MountSealed, Path: dir})
 	}

@@ -11,6 +11,7 @@ import (
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/policy/config"
+	"opencode-pty-supervisor/internal/policy/gitremote"
 	"opencode-pty-supervisor/internal/policy/netrule"
 )
 
@@ -76,6 +77,7 @@ func (b *builder) readSettings() error {
 	if b.FileToolsUnchecked = fileTools == "unchecked"; source != byDefault {
 		b.note("file_tools", fileTools, source)
 	}
+	b.readRemotes(layers)
 
 	for _, layer := range layers {
 		b.addLists(layer)
@@ -210,6 +212,11 @@ func flagLayer(f api.Flags) (l config.Layer, err error) {
 		size, failure := config.ParseSize(f.Memory)
 		check("memory", failure)
 		l.Memory = &size
+	}
+	if f.Remotes != "" {
+		level, failure := gitremote.ParseLevel(f.Remotes)
+		check("remotes", failure)
+		l.Remotes = &level
 	}
 	if f.NoHistory {
 		l.History = new(int64(0))

@@ -34,7 +34,7 @@ func (p *Policy) Trust(launch *api.Launch, env []string) string {
 	for _, pattern := range p.unprotected {
 		given = append(given, "unprotect "+pattern)
 	}
-	given = append(given, fmt.Sprint(p.gitReadOnly, p.nested))
+	given = append(given, fmt.Sprint(p.gitReadOnly, p.nested, p.Remotes.Level, p.Remotes.ByFlag()))
 	slices.Sort(given)
 	sum := sha256.Sum256([]byte(strings.Join(slices.Compact(given), "\x00")))
 	return string(sum[:])

@@ -9,6 +9,7 @@
 //	exposed/HASH         an empty file for each tree that sessions could ever write
 //	held/                held changes; see package held
 //	history/             checkpoints; see package history
+//	remotes/NAME-HASH    the remotes that a grant has pinned; see pins.go
 //	scratch/RANDOM/      one workspace's /tmp and the like; locked while it lives
 //
 // Outside held/, sessions write only home/ and what is under scratch/RANDOM/.

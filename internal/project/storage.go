@@ -13,6 +13,8 @@ import (
 // Storage is the directories that the sessions of one project and profile share.
 type Storage struct {
 	Home, Tmp, VarTmp string
+	// Remotes has what git needs to reach the remotes. Sessions only read it.
+	Remotes string
 	// Caches holds the overlays' changes. If another supervisor has the project's,
 	// this is a scratch directory.
 	Caches string
@@ -36,7 +38,7 @@ type Storage struct {
 func (d Dir) Open(ctx context.Context, project, profile string, private bool) (*Storage, error) {
 	scratch := string(d) + "/scratch/" + rand.Text()[:16]
 	s := &Storage{
-		Home: scratch + "/home", Tmp: scratch + "/tmp", VarTmp: scratch + "/var-tmp",
+		Home: scratch + "/home", Tmp: scratch + "/tmp", VarTmp: scratch + "/var-tmp", Remotes: scratch + "/remotes",
 		state: d, project: project, scratch: scratch, locks: locks{},
 		ways: map[string]fs.FileInfo{}, top: homeTop{mounted: map[string]bool{}},
 	}
@@ -74,7 +76,7 @@ func (s *Storage) prepare(ctx context.Context) error {
 		return unusable(err)
 	}
 	made := map[string]fs.FileInfo{}
-	for _, dir := range []string{s.Home, s.Tmp, s.VarTmp, s.Caches} {
+	for _, dir := range []string{s.Home, s.Tmp, s.VarTmp, s.Remotes, s.Caches} {
 		err := s.state.Make(dir)
 		if err == nil && (dir == s.Tmp || dir == s.VarTmp) {
 			err = os.Chmod(dir, 0o777|fs.ModeSticky)

@@ -18,6 +18,7 @@ import (
 	"opencode-pty-supervisor/internal/terminal/console"
 	"opencode-pty-supervisor/internal/threads"
 	"opencode-pty-supervisor/internal/workspace"
+	"opencode-pty-supervisor/internal/workspace/remotes"
 	"opencode-pty-supervisor/sandbox"
 	"opencode-pty-supervisor/wire"
 )
@@ -150,6 +151,7 @@ func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err 
 		Private: s.request.Private, Limits: limitsOf(s.protections),
 		Awaited: s.request.Attached, Terminal: command.Terminal, Observer: guardObserver{s, s.Policy},
 		Argv: s.request.historyArgv(), Pause: s.pause,
+		Remotes: remotes.NewSession(s.Policy, func() string { return m.idOf(s) }, s.request.Environ, s.request.FixedEnv),
 	})
 	if err != nil {
 		return nil, err

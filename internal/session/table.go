@@ -69,6 +69,13 @@ func (t *table) add(s *Session) {
 	t.byID[s.ID] = s
 }
 
+// idOf is for a command that may be quicker than add.
+func (t *table) idOf(s *Session) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return s.ID
+}
+
 // finish frees the slot before anyone hears of the end, so that a client which
 // has just read an exit can start the next session.
 func (t *table) finish(s *Session) {

@@ -77,7 +77,8 @@ func (s *supervisor) grants(_ context.Context, dir session.Workdir, scope api.Sc
 			list.Publish = append(list.Publish, api.Grant{Value: fmt.Sprint(port), Source: printable.Text(layer.Source)})
 		}
 	}
-	return list, nil
+	list.Remotes, err = s.remoteGrants(p)
+	return list, err
 }
 
 func (s *supervisor) revoke(ctx context.Context, dir session.Workdir, revoke api.Revoke) (revoked api.Revoked, err error) {

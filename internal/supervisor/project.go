@@ -12,6 +12,13 @@ import (
 func (s *supervisor) describePolicy(_ context.Context, dir session.Workdir, launch api.Launch) (api.Policy, error) {
 	described, err := s.sessions.Preview(dir, launch)
 	described.Config = s.host.ConfigFile
+	if err != nil {
+		return described, err
+	}
+	p, err := s.sessions.Resolve(dir, launch.Flags, launch.Environ)
+	if err == nil {
+		err = s.describeRemotes(p, &described)
+	}
 	return described, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"opencode-pty-supervisor/internal/workspace/keeper"
 	"opencode-pty-supervisor/internal/workspace/network"
 	"opencode-pty-supervisor/internal/workspace/recorder"
+	"opencode-pty-supervisor/internal/workspace/remotes"
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -36,6 +38,8 @@ type Terms struct {
 	// Awaited says that a client waits for the command's end, and Terminal that it has one.
 	Awaited, Terminal bool
 	Observer          Observer
+	// Remotes, if set, is how the session uses the project's remotes. Release closes it.
+	Remotes *remotes.Session
 	// Argv is for the history. Pause stops the session's clock while it waits for that.
 	Argv  []string
 	Pause func() (resume func())
@@ -71,22 +75,27 @@ type Lease struct {
 // Lease returns a sandbox that is ready to start. An error that wraps sandbox.ErrStale
 // means that a policy resolved afresh may well succeed.
 func (p *Pool) Lease(ctx context.Context, terms Terms) (*Lease, error) {
-	for _, tree := range terms.Policy.WritableTrees() {
+	hasRemotes, pinned, err := p.pinRemotes(terms.Policy)
+	if err != nil {
+		return nil, err
+	}
+	for _, tree := range slices.Concat(terms.Policy.WritableTrees(), terms.Policy.OpenGitConfigs()) {
 		if err := p.facilities.State.Expose(tree); err != nil {
 			return nil, err
 		}
 	}
 	t := p.join(terms.Policy, terms.Private)
 	l := &Lease{terms: terms, leave: func() { p.leave(t) }, revoke: func() {}}
-	if err := l.fill(ctx, t.tenant); err != nil {
+	if err := l.fill(ctx, t.tenant, hasRemotes); err != nil {
 		l.Release(nil)
 		return nil, err
 	}
+	l.Notices = append(l.Notices, pinned...)
 	return l, nil
 }
 
-func (l *Lease) fill(ctx context.Context, t *tenant) error {
-	site, err := t.prepare(ctx, l.terms.Policy)
+func (l *Lease) fill(ctx context.Context, t *tenant, hasRemotes bool) error {
+	site, err := t.prepare(ctx, l.terms.Policy, hasRemotes)
 	if err != nil {
 		return err
 	}
@@ -183,6 +192,9 @@ func (l *Lease) Published() []uint16 { return l.workspace.gateway.Published() }
 func (l *Lease) Release(clientGone <-chan struct{}) {
 	defer l.leave()
 	defer l.claim.Release()
+	if l.terms.Remotes != nil {
+		l.terms.Remotes.Close()
+	}
 	if l.revoke(); l.Ward != nil {
 		l.Ward.Leave()
 	}

@@ -8,6 +8,7 @@
 //	guardPost   guards.go     puts guards back, and applies those of package keeper
 //	Lease       lease.go      is a session's hold on all of these
 //	roll        blame.go      finds the session that the network has refused
+//	broker      remotes.go    serves the sessions that may use the project's remotes
 //
 // All projects share the pool's lock, so nothing waits under it.
 package workspace

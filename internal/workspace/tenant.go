@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/policy/gitremote"
 	"opencode-pty-supervisor/internal/policy/netrule"
 	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/internal/workspace/keeper"
@@ -36,7 +37,7 @@ type tenant struct {
 	said    said
 
 	// turn is a lock that a launch can stop waiting for. It guards the fields below,
-	// except that current and granted may be read without it.
+	// except that current, granted and remotes may be read without it.
 	turn    chan struct{}
 	current atomic.Pointer[workspace]
 	dir     *os.File // keeps the project's inode number from being reused
@@ -45,6 +46,8 @@ type tenant struct {
 	repairs int
 	// granted is what `opty allow` and `opty publish` have given.
 	granted atomic.Pointer[netrule.Grant]
+	// remotes is the gitremote.Level that `opty allow` has given.
+	remotes atomic.Uint32
 	// notices are for the next session.
 	notices []string
 }
@@ -80,7 +83,7 @@ type site struct {
 }
 
 // prepare returns the site for a policy, and first heals the state that it is made of.
-func (t *tenant) prepare(ctx context.Context, p *policy.Policy) (site, error) {
+func (t *tenant) prepare(ctx context.Context, p *policy.Policy, hasRemotes bool) (site, error) {
 	if err := t.lock(ctx); err != nil {
 		return site{}, err
 	}
@@ -100,13 +103,16 @@ func (t *tenant) prepare(ctx context.Context, p *policy.Policy) (site, error) {
 	if w.overlays.dropDamaged() || replaced || claim.Changed {
 		t.repairs++
 	}
+	if err == nil && (hasRemotes || t.allowedRemotes() != gitremote.None) {
+		err = t.routeRemotes(w, true)
+	}
 	kept, keepErr := keep()
 	if err = cmp.Or(err, keepErr); err != nil {
 		claim.Release()
 		return site{}, err
 	}
 	caches, unshared := w.overlays.mount(w.process, p.Caches, t.storage.Caches)
-	stored := policy.Storage{Home: t.storage.Home, Tmp: t.storage.Tmp, VarTmp: t.storage.VarTmp, Caches: caches, Guards: kept.Guards, Mounts: kept.Mounts}
+	stored := policy.Storage{Home: t.storage.Home, Tmp: t.storage.Tmp, VarTmp: t.storage.VarTmp, Remotes: t.storage.Remotes, Caches: caches, Guards: kept.Guards, Mounts: kept.Mounts}
 	plan := p.Plan(stored)
 	plan.Epoch = t.Mounts.Epoch() + t.repairs
 	notices := slices.Concat(t.notices, unshared, kept.Notices)

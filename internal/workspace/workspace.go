@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"opencode-pty-supervisor/cgroup"
+	"opencode-pty-supervisor/internal/workspace/remotes"
 )
 
 // maxSpares is for all plans together: a burst uses two, and a project's agent
@@ -22,8 +23,9 @@ type workspace struct {
 	namespaces
 	project string
 	roll    roll
-	// overlays and revokeGranted, which ends the tenant's grant, are under the tenant's lock.
+	// overlays, broker and revokeGranted, which ends the tenant's grant, are under the tenant's lock.
 	overlays      overlays
+	broker        *remotes.Broker
 	revokeGranted func()
 
 	mu sync.Mutex
@@ -114,5 +116,8 @@ func (w *workspace) close() {
 	w.wantsSpares = false
 	w.mu.Unlock()
 	w.discardSpares()
+	if w.broker != nil {
+		w.broker.Close()
+	}
 	w.namespaces.close()
 }

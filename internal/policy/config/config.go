@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"opencode-pty-supervisor/internal/policy/gitremote"
 	"opencode-pty-supervisor/internal/policy/netrule"
 
 	"opencode-pty-supervisor/internal/roster"
@@ -34,6 +35,7 @@ type Layer struct {
 	Grace     *time.Duration
 	Git       *string // "commit" or "read-only"
 	FileTools *string // "checked" or "unchecked"
+	Remotes   *gitremote.Level
 	Nested    *bool
 	Clipboard *bool // sessions may write the person's clipboard
 	Proxy     *netrule.Proxy

@@ -36,10 +36,7 @@ func AddAllow(data []byte, project string, home string, rules []string) ([]byte,
 		return data, nil
 	}
 
-	e := editor{text: string(data), newline: "\n", settings: settings}
-	if strings.Contains(e.text, "\r\n") {
-		e.newline = "\r\n"
-	}
+	e := newEditor(data, settings)
 	edited := []byte(e.allow(e.sectionKey(project, homeDir(home)), added))
 	if reread, err := Parse(anonymous, edited, home); err != nil || !reflect.DeepEqual(reread, file) {
 		return nil, fmt.Errorf("%s cannot be edited safely as it is laid out; add %s to allow by hand", anonymous, strings.Join(added, ", "))
@@ -77,6 +74,14 @@ type editor struct {
 	settings      []setting
 }
 
+func newEditor(data []byte, settings []setting) editor {
+	e := editor{text: string(data), newline: "\n", settings: settings}
+	if strings.Contains(e.text, "\r\n") {
+		e.newline = "\r\n"
+	}
+	return e
+}
+
 // sectionKey spells a project's section as the file does, or with ~ if it is new.
 func (e editor) sectionKey(project string, home homeDir) []string {
 	if project == "" {
@@ -96,20 +101,27 @@ func (e editor) sectionKey(project string, home homeDir) []string {
 }
 
 func (e editor) allow(section, items []string) string {
+	for _, s := range e.settings {
+		if slices.Equal(s.key, append(slices.Clip(section), "allow")) {
+			return e.extend(s, items)
+		}
+	}
+	return e.assign(section, "allow = ["+strings.Join(items, ", ")+"]")
+}
+
+// assign adds a key that the section lacks.
+func (e editor) assign(section []string, assignment string) string {
 	var opening, last *setting
 	for i, s := range e.settings {
 		switch parent := s.key[:len(s.key)-1]; {
 		case slices.Equal(s.key, section):
 			opening = &e.settings[i]
 		case s.header || !slices.Equal(parent, section):
-		case s.key[len(parent)] == "allow":
-			return e.extend(s, items)
 		default:
 			last = &e.settings[i]
 		}
 	}
 
-	assignment := "allow = [" + strings.Join(items, ", ") + "]"
 	switch {
 	case last != nil && last.inline:
 		return e.insert(last.end, ", "+e.text[last.start:last.name]+assignment)

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"opencode-pty-supervisor/internal/policy/gitremote"
 	"opencode-pty-supervisor/internal/policy/netrule"
 )
 
@@ -24,6 +25,7 @@ func (l *Layer) setters(home homeDir) map[string]setter {
 		"grace":      one(&l.Grace, textOrNumber(`a duration such as "2s"`, parseGrace)),
 		"git":        one(&l.Git, text(`"commit" or "read-only"`, parseGit)),
 		"file_tools": one(&l.FileTools, text(`"checked" or "unchecked"`, parseFileTools)),
+		"remotes":    one(&l.Remotes, text(`"fetch", "push", "all" or "none"`, gitremote.ParseLevel)),
 		"nested":     one(&l.Nested, boolean),
 		"clipboard":  one(&l.Clipboard, boolean),
 		"proxy":      l.setProxy,

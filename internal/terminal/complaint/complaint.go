@@ -20,9 +20,10 @@ const (
 	Missing
 	Denied
 	Unreachable
+	Remote
 )
 
-// symptoms are in the words of C libraries, shells, Go, Node, Python and Java. They lack a first
+// symptoms are in the words of C libraries, shells, Go, Node, Python, Java and git. They lack a first
 // letter where its case varies.
 var symptoms = []struct {
 	text string
@@ -33,6 +34,17 @@ var symptoms = []struct {
 	{"ectory nonexistent", Missing},
 	{"ermission denied", Denied},
 	{"onnection refused", Unreachable}, {"ECONNREFUSED", Unreachable}, {"onnect to", Unreachable}, {"is unreachable", Unreachable}, {"ENETUNREACH", Unreachable},
+	{"unable to access 'http", Remote}, {"from remote repository", Remote}, {" for 'http", Remote},
+}
+
+// IsOfRemote reports whether git complains of a remote in a line, which may have an earlier symptom too.
+func IsOfRemote(line string) bool {
+	for _, symptom := range symptoms {
+		if symptom.kind == Remote && strings.Contains(line, symptom.text) {
+			return true
+		}
+	}
+	return false
 }
 
 // KindOf goes by the first symptom that a line has.

@@ -74,13 +74,13 @@ func socketInodes(process string) []string {
 
 type socket struct {
 	// addr is the local one.
-	addr    netip.AddrPort
-	listens bool
+	addr, peer netip.AddrPort
+	listens    bool
 }
 
 // sockets returns those of a protocol by inode, for the network namespace of process.
 func sockets(process, protocol string) map[string]socket {
-	const localAddress, state, inode, listening = 1, 3, 9, "0A"
+	const localAddress, peerAddress, state, inode, listening = 1, 2, 3, 9, "0A"
 
 	found := map[string]socket{}
 	for _, table := range []string{protocol, protocol + "6"} {
@@ -90,7 +90,7 @@ func sockets(process, protocol string) map[string]socket {
 		}
 		for lines := bufio.NewScanner(file); lines.Scan(); {
 			if fields := strings.Fields(lines.Text()); len(fields) > inode {
-				found[fields[inode]] = socket{parseTableAddress(fields[localAddress]), fields[state] == listening}
+				found[fields[inode]] = socket{parseTableAddress(fields[localAddress]), parseTableAddress(fields[peerAddress]), fields[state] == listening}
 			}
 		}
 		_ = file.Close()

@@ -1,0 +1,52 @@
+package remotes
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/policy/gitremote"
+	"opencode-pty-supervisor/internal/printable"
+	"opencode-pty-supervisor/internal/project"
+	"opencode-pty-supervisor/internal/terminal/complaint"
+)
+
+var quotedURL = regexp.MustCompile(`'(https?://[^']+)'`)
+
+// Hints explains git's complaints about a remote that never reached the broker. Those that did
+// have had their answer from there.
+func Hints(state project.Dir, p *policy.Policy, allowed gitremote.Level, lines []string) (hints []string) {
+	lines = slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return !complaint.IsOfRemote(line) })
+	if len(lines) == 0 {
+		return nil
+	}
+	level, all := LevelOf(p, allowed), p.Repositories()
+	if p.CheckRemotes() != nil {
+		level = gitremote.None
+	}
+	pins, _ := state.Pins(p.Project)
+	for _, line := range lines {
+		var asked gitremote.URL
+		if match := quotedURL.FindStringSubmatch(line); match != nil {
+			asked, _ = gitremote.Parse(match[1])
+		}
+		// Git names no URL when ssh fails, and only the server when it wants a password.
+		isMeant := func(r policy.Repository) bool {
+			if r.Web == nil || asked.Web == nil {
+				return r.Web == asked.Web
+			}
+			return r.Same(asked) || asked.Web.Path == "" && gitremote.Origin(r.Web) == gitremote.Origin(asked.Web)
+		}
+		hint := ""
+		if level == gitremote.None && slices.ContainsFunc(all, isMeant) {
+			hint = notGranted(p)
+		} else if level != gitremote.None && asked.Web != nil && strings.Trim(asked.Web.Path, "/") != "" && !slices.ContainsFunc(among(all, pins), isMeant) {
+			hint = notPinned(p, level, asked, all)
+		}
+		if hint = printable.Text(hint); hint != "" && !slices.Contains(hints, hint) {
+			hints = append(hints, hint)
+		}
+	}
+	return hints
+}
