@@ -27,7 +27,8 @@ type Remotes struct {
 // ByFlag reports whether the level is the session's own, whatever the project is granted.
 func (r Remotes) ByFlag() bool { return r.Source == byFlag }
 
-// transportKeys in a repository's config would win over the routes in the global one.
+// transportKeys in a config that sessions see, such as the repository's, would win over the routes.
+// The routes then come from the environment too, as they do for every session that begins with a grant.
 var transportKeys = []string{"core.sshcommand", "ssh.variant", "http."}
 
 func (b *builder) readRemotes(layers []config.Layer) {
@@ -39,12 +40,15 @@ func (b *builder) readRemotes(layers []config.Layer) {
 // includeRoutes returns what the sessions' global config needs for the remotes.
 func (b *builder) includeRoutes(v gitView) []gitconfig.Entry {
 	include := gitconfig.Entry{Key: "include.path", Value: RemotesDir + "/" + SharedRoutes}
+	competes := func(s gitconfig.Setting) bool {
+		return s.In(transportKeys) && s.Root != "" && s.Root != systemGitConfig && b.visibleInside(s.File)
+	}
 	switch {
 	case b.Remotes.Level != gitremote.None:
 		include.Value = RemotesDir + "/" + OwnRoutes
 	case b.Remotes.ByFlag():
 		return nil
-	case !slices.ContainsFunc(v.Settings, func(s gitconfig.Setting) bool { return v.isLocal(s) && s.In(transportKeys) }):
+	case !slices.ContainsFunc(v.Settings, competes):
 		return []gitconfig.Entry{include}
 	}
 	b.env.gitOverrides = append(b.env.gitOverrides, include)

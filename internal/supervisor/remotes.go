@@ -63,7 +63,11 @@ func (s *supervisor) allowRemotes(ctx context.Context, dir session.Workdir, para
 func pinnedGrants(p *policy.Policy, repositories []policy.Repository) []api.Grant {
 	grants := []api.Grant{}
 	for _, r := range repositories {
-		grants = append(grants, api.Grant{Value: printable.Text(r.Text), Source: printable.Text(r.Key + " in " + cmp.Or(p.Display(r.File), "the environment"))})
+		source := r.Key + " in " + cmp.Or(p.Display(r.File), "the environment")
+		if !r.Unwritten {
+			source += ", which a session could have written"
+		}
+		grants = append(grants, api.Grant{Value: printable.Text(r.Text), Source: printable.Text(source)})
 	}
 	return grants
 }

@@ -23,7 +23,7 @@ type URL struct {
 var (
 	sshURL = regexp.MustCompile(`^(?:ssh|git\+ssh|ssh\+git)://([^/:]*@)?(?:\[([^\]/]+)\]|([^/:@]+))(?::(\d{0,5}))?(/.*)$`)
 	// scpURL also takes the form [host:port]:path.
-	scpURL = regexp.MustCompile(`^([^/:]*@)?(?:\[([^\]/:]+):(\d{1,5})\]|\[([^\]/]+)\]|([^/:@\[]+)):(.+)$`)
+	scpURL = regexp.MustCompile(`^([^/:\[]*@)?(?:\[([^\]/:]+):(\d{1,5})\]|\[([^\]/]+)\]|([^/:@\[]+)):(.+)$`)
 	// plainHost keeps out what ssh takes for an option, or a shell that expands %h for its own syntax.
 	plainHost = regexp.MustCompile(`^(\w[\w.+@-]*@)?[\w:][\w.:-]*$`)
 )

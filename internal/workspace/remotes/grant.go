@@ -36,12 +36,8 @@ type use struct {
 	remembered []string
 }
 
-// errForeign marks a refusal for which the grant has nothing to do with the server.
-var errForeign = errors.New("foreign")
-
+// A foreignError refuses a server that the session's grant has nothing to do with.
 type foreignError struct{ error }
-
-func (foreignError) Is(target error) bool { return target == errForeign }
 
 // authorize takes from what the session has asked for only the choice among the pinned URLs.
 func (v visit) authorize(asked gitremote.URL, service string) (*use, error) {
@@ -72,20 +68,17 @@ func (u *use) decide() error {
 	all := p.Repositories()
 	pinned := among(all, pins)
 	i := slices.IndexFunc(pinned, func(r policy.Repository) bool { return r.Same(u.url) })
-	if i < 0 {
-		err = errors.New(notPinned(p, u.level, u.url, all))
-		if !slices.ContainsFunc(pinned, func(r policy.Repository) bool { return r.Host == u.url.Host && r.Port == u.url.Port }) {
-			err = foreignError{err}
-		}
-		return err
-	}
-	u.url, u.remembered = pinned[i].URL, pins.Environ
 	switch {
+	case u.url.Web == nil && !slices.ContainsFunc(pinned, func(r policy.Repository) bool { return r.Host == u.url.Host && r.Port == u.url.Port }):
+		return foreignError{errors.New(notPinned(p, u.level, u.url, all))}
 	case u.service != uploadPack && u.service != receivePack:
-		return fmt.Errorf("only git's fetch and push reach %s from a session, and not %q; run that outside", u.url.Text, printable.Clip(u.service, 100))
+		return fmt.Errorf("only git's fetch and push reach the project's remotes from a session, and not %.100q; run that outside", u.service)
+	case i < 0:
+		return errors.New(notPinned(p, u.level, u.url, all))
 	case u.service == receivePack && u.level == gitremote.Fetch:
 		return errors.New("this session may fetch, but not push. " + howToGrant(p, gitremote.Push))
 	}
+	u.url, u.remembered = pinned[i].URL, pins.Environ
 	return nil
 }
 

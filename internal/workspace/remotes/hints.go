@@ -3,7 +3,6 @@ package remotes
 import (
 	"regexp"
 	"slices"
-	"strings"
 
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/policy/gitremote"
@@ -39,10 +38,14 @@ func Hints(state project.Dir, p *policy.Policy, allowed gitremote.Level, lines [
 			return r.Same(asked) || asked.Web.Path == "" && gitremote.Origin(r.Web) == gitremote.Origin(asked.Web)
 		}
 		hint := ""
-		if level == gitremote.None && slices.ContainsFunc(all, isMeant) {
+		switch {
+		case level == gitremote.None && slices.ContainsFunc(all, isMeant):
 			hint = notGranted(p)
-		} else if level != gitremote.None && asked.Web != nil && strings.Trim(asked.Web.Path, "/") != "" && !slices.ContainsFunc(among(all, pins), isMeant) {
+		case level == gitremote.None || asked.Web == nil || asked.Web.Path == "":
+		case !slices.ContainsFunc(among(all, pins), isMeant):
 			hint = notPinned(p, level, asked, all)
+		default:
+			hint = "--remotes covers " + asked.Text + ", but git did not go through opty. Either the session is older than that setting, or no_proxy or a proxy of git's is set in it"
 		}
 		if hint = printable.Text(hint); hint != "" && !slices.Contains(hints, hint) {
 			hints = append(hints, hint)

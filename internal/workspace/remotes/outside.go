@@ -54,6 +54,11 @@ func worthRemembering(environ []string) []string {
 	})
 }
 
+func isDeadAgent(variable string) bool {
+	socket, isAgent := strings.CutPrefix(variable, "SSH_AUTH_SOCK=")
+	return isAgent && unix.Access(socket, unix.F_OK) != nil
+}
+
 // An outside is the user's settings and programs, for one use.
 type outside struct {
 	policy *policy.Policy
@@ -71,7 +76,7 @@ func (u *use) outside() *outside {
 	o := &outside{policy: u.policy, environ: u.session.environ, trusted: map[string]bool{}}
 	u.session.mu.Unlock()
 	if u.session.isAgent {
-		o.environ = slices.Concat(o.environ, u.remembered, slices.DeleteFunc(os.Environ(), func(variable string) bool { return !isShellVariable(variable) }))
+		o.environ = slices.Concat(o.environ, slices.DeleteFunc(slices.Clone(u.remembered), isDeadAgent), slices.DeleteFunc(os.Environ(), func(variable string) bool { return !isShellVariable(variable) }))
 	}
 	if o.home = o.getenv("HOME"); !o.trusts(o.home) {
 		o.home = u.policy.Home()

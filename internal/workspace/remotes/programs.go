@@ -22,13 +22,14 @@ const maxNesting = 16
 var (
 	wordBreaks  = regexp.MustCompile("[\\s=:,;&|<>()`'\"]+")
 	shortOption = regexp.MustCompile(`^-[A-Za-z]([/~])`)
+	// ownProcess matches what a program has under /proc about itself. The shell's $$ expands to nothing here.
+	ownProcess = regexp.MustCompile(`^/dev/(std\w+|fd/\d+)$|^/proc/(self|\d*|\$+)(/\w*|/fd/\d+)?$`)
 )
 
 func (o *outside) trusts(path string) bool {
 	trusted, known := o.trusted[path]
 	if !known {
-		// /dev/stderr and the like lead through /proc, to the program's own streams.
-		trusted = strings.HasPrefix(path, "/dev/std") || o.policy.Trusts(path)
+		trusted = ownProcess.MatchString(path) || o.policy.Trusts(path)
 		o.trusted[path] = trusted
 	}
 	return trusted

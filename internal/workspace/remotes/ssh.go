@@ -39,7 +39,7 @@ func (v visit) serveSSH(ctx context.Context, conn bufferedConn) {
 	}
 	_ = conn.SetReadDeadline(time.Time{})
 	status, err := v.relaySSH(ctx, request, conn.in, out)
-	if errors.Is(err, errForeign) {
+	if _, isForeign := errors.AsType[foreignError](err); isForeign {
 		_, _ = io.WriteString(out.other(gitssh.NotOurs), printable.Text(err.Error()))
 		return
 	}

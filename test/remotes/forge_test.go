@@ -1,0 +1,141 @@
+package remotes
+
+import (
+	"encoding/pem"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/cgi"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+
+	h "opencode-pty-supervisor/test/harness"
+)
+
+// A forge has the repositories app.git, lib.git and other.git, whose default branch is trunk. It
+// runs as the tester.
+type forge struct {
+	t           *testing.T
+	dir         string
+	certificate string
+
+	mu sync.Mutex
+	// intercept, if set, may answer a request before its login is checked.
+	intercept func(http.ResponseWriter, *http.Request) (answered bool)
+}
+
+func newForge(t *testing.T) *forge {
+	f := &forge{t: t, dir: t.TempDir()}
+	f.sh(`printf '[user]\nname = Forge\nemail = forge@example.com\n[receive]\nadvertisePushOptions\n[http]\nreceivepack\n[uploadpack]\nallowFilter\n' >.gitconfig
+		git init -q -b trunk seed
+		for n in 1 2 3; do echo $n >seed/file; git -C seed add file; git -C seed commit -qm $n; done
+		git -C seed branch main; git -C seed branch old
+		for name in app lib other; do git clone -q --bare seed $name.git; done; : >requests`)
+	return f
+}
+
+func (f *forge) sh(script string) string {
+	f.t.Helper()
+	cmd := exec.Command("sh", "-ec", script)
+	cmd.Dir, cmd.Env = f.dir, []string{"HOME=" + f.dir, "PATH=/usr/bin:/bin"}
+	output, err := cmd.CombinedOutput()
+	if err != nil {
+		f.t.Fatalf("%s: %v\n%s", script, err, output)
+	}
+	return strings.TrimSpace(string(output))
+}
+
+// refs lists those of app.git, with the subjects of their commits.
+func (f *forge) refs() string {
+	f.t.Helper()
+	return strings.Join(strings.Fields(f.sh("git -C app.git for-each-ref --format='%(refname:short)=%(subject)'")), " ")
+}
+
+func (f *forge) commit(subject string) {
+	f.t.Helper()
+	f.sh("git -C seed commit -q --allow-empty -m " + subject + " && git -C seed push -q ../app.git trunk")
+}
+
+// requests returns a line for each since the last call, with the version of the protocol.
+func (f *forge) requests() string { return f.sh("cat requests; : >requests") }
+
+func (f *forge) setIntercept(intercept func(http.ResponseWriter, *http.Request) bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.intercept = intercept
+}
+
+// serveSSH returns the port of an sshd that lets in the holder of key.
+func (f *forge) serveSSH(t *testing.T) string {
+	argv := []string{h.Need(t, "/usr/sbin/sshd", "openssh-server"), "-i", "-f", f.dir + "/config", "-E", f.dir + "/log"}
+	if os.Geteuid() == 0 { // it then insists on a directory that only its service makes
+		argv = append([]string{"unshare", "--mount", "sh", "-c", `mount -t tmpfs -o mode=755 run /run && mkdir /run/sshd && exec "$@"`, "sh"}, argv...)
+	}
+	f.sh(`ssh-keygen -q -t ed25519 -N '' -C ` + canary + ` -f key; ssh-keygen -q -t ed25519 -N '' -f host
+		echo 'echo "$GIT_PROTOCOL $SSH_ORIGINAL_COMMAND" >>~/requests; exec git-shell -c "$SSH_ORIGINAL_COMMAND"' >serve
+		printf '%s\n' "HostKey $PWD/host" "AuthorizedKeysFile $PWD/key.pub" "ForceCommand sh $PWD/serve" "SetEnv HOME=$PWD" 'AcceptEnv GIT_PROTOCOL' \
+			'AuthenticationMethods publickey' 'StrictModes no' 'PermitUserRC no' 'DisableForwarding yes' >config`)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	h.Must(t, err)
+	var serving sync.WaitGroup
+	t.Cleanup(func() {
+		_ = listener.Close()
+		serving.Wait()
+	})
+	serving.Go(func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			serving.Go(func() {
+				socket, _ := conn.(*net.TCPConn).File()
+				cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
+				cmd.Stdin, cmd.Stdout = socket, socket
+				_, _, _ = cmd.Run(), socket.Close(), conn.Close()
+			})
+		}
+	})
+	return portOf(listener)
+}
+
+func portOf(listener net.Listener) string { return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port) }
+
+// serveHTTPS returns the origin of a server that wants the canary as the password.
+func (f *forge) serveHTTPS(t *testing.T) string {
+	server := httptest.NewUnstartedServer(f)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	t.Cleanup(server.Close)
+	f.certificate = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	return server.URL
+}
+
+func (f *forge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	f.mu.Lock()
+	intercept := f.intercept
+	f.mu.Unlock()
+	if intercept != nil && intercept(w, r) {
+		return
+	}
+	if _, password, _ := r.BasicAuth(); password != canary {
+		w.Header().Set("WWW-Authenticate", `Basic realm="forge"`)
+		http.Error(w, "wrong password "+password, http.StatusUnauthorized)
+		return
+	}
+	w.Header().Set("Set-Cookie", "login="+canary)
+	f.backend(w, r)
+}
+
+func (f *forge) backend(w http.ResponseWriter, r *http.Request) {
+	if file, err := os.OpenFile(f.dir+"/requests", os.O_WRONLY|os.O_APPEND, 0); err == nil {
+		_, _ = file.WriteString(r.Header.Get("Git-Protocol") + " " + r.Method + " " + r.URL.String() + "\n")
+		_ = file.Close()
+	}
+	r.TransferEncoding = nil // package cgi refuses a chunked body, which the backend reads to its end
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	env := []string{"GIT_PROJECT_ROOT=" + f.dir, "GIT_HTTP_EXPORT_ALL=1", "HOME=" + f.dir}
+	(&cgi.Handler{Path: "/usr/bin/git", Args: []string{"http-backend"}, Env: env, Stderr: io.Discard, Logger: log.New(io.Discard, "", 0)}).ServeHTTP(w, r)
+}
