@@ -67,8 +67,8 @@ func (p *Policy) CheckRemotes() error {
 		files = slices.Concat(files, local, b.gitLoader(tree, b.workTrees[tree]).Load(append(b.userGitConfigs(), local...)...).Includes)
 	}
 	for _, file := range append(files, p.Project+"/.git/config") {
-		if real := b.probe.follow(file).real; p.writable(real) && (p.IsUnprotected(file) || p.IsUnprotected(real)) {
-			return fmt.Errorf("the remotes cannot be granted while sessions can write the host's %s; take it out of unprotect in %s", p.Display(real), p.host.ConfigFile)
+		if target := b.probe.follow(file).real; p.writable(target) && (p.IsUnprotected(file) || p.IsUnprotected(target)) {
+			return fmt.Errorf("the remotes cannot be granted while sessions can write the host's %s; take it out of unprotect in %s", p.Display(target), p.host.ConfigFile)
 		}
 	}
 	return nil
