@@ -34,7 +34,8 @@ func TestSSHIsNothingThatASessionWrote(t *testing.T) {
 
 	w.at("fetch", "git fetch").OK()
 	for _, variable := range []string{
-		"GIT_SSH_COMMAND=" + bin + "/ssh", "GIT_SSH_COMMAND=sh ~/code/app/bin/ssh", `GIT_SSH_COMMAND="$PWD"/bin/ssh`, "GIT_SSH_COMMAND=linked", "GIT_SSH_COMMAND=script",
+		"GIT_SSH_COMMAND=" + bin + "/ssh", "GIT_SSH_COMMAND=sh ~/code/app/bin/ssh", `GIT_SSH_COMMAND="$PWD"/bin/ssh`, "GIT_SSH_COMMAND=linked",
+		"GIT_SSH_COMMAND=ssh -F <(" + bin + "/ssh)", "GIT_SSH_COMMAND=script",
 		"GIT_SSH_COMMAND=ssh -F" + bin + "/ssh", "GIT_SSH_COMMAND=ssh -F ~/.ssh/including", "GIT_SSH_COMMAND=ssh -F ~/.ssh/proxying",
 	} {
 		h.Contains(t, w.with(variable, "PWD="+w.Project).at("fetch", "git fetch").Fails().Stderr, "sessions could have written")

@@ -82,6 +82,26 @@ func TestASubmodule(t *testing.T) {
 	})
 }
 
+func TestALinkedWorktreeThatPushesElsewhere(t *testing.T) {
+	w := over(t, https)
+	w.global("url."+w.base+"lib.pushInsteadOf", w.base+"app")
+	w.Inside("true").OK()
+	w.Outside("git worktree add -q ../topic").OK()
+	w.At("../topic").Inside("git fetch && git push origin topic", "--remotes", "push").OK()
+	w.sh("git -C lib.git rev-parse --verify topic")
+}
+
+// A Start frame carries no environment, and its session gets only the fixed one.
+func TestASessionWithoutAnEnvironment(t *testing.T) {
+	t.Parallel()
+	for _, transport := range []string{ssh, https} {
+		w := newWorld(t, os.Geteuid(), transport)
+		w.allow("push").OK()
+		h.Equal(t, w.Dial().Start(w.Open("."), "git push -q origin HEAD:topic").Finish().Output, "")
+		h.Contains(t, w.refs(), "topic=3")
+	}
+}
+
 func TestALargePushTakesLittleMemory(t *testing.T) {
 	eachTransport(t, func(t *testing.T, w *world) {
 		w.Config("history = \"off\"\nremotes = \"push\"")

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -59,7 +60,9 @@ func (o *outside) words(line string) (words []string) {
 	if err != nil {
 		return strings.Fields(line)
 	}
-	config := &expand.Config{Env: expand.ListEnviron(append([]string{"HOME=" + o.home}, o.environ...)...)}
+	environ := append([]string{"HOME=" + o.home}, o.environ...)
+	slices.Reverse(environ) // here the last of a name counts
+	config := &expand.Config{Env: expand.ListEnviron(environ...), ProcSubst: func(*syntax.ProcSubst) (string, error) { return "", nil }}
 	for node := range syntax.Preorder(file) {
 		if word, ok := node.(*syntax.Word); ok {
 			if fields, err := expand.Fields(config, word); err == nil {
