@@ -103,12 +103,12 @@ func (c *webClient) transport() (*http.Transport, error) {
 func (c *webClient) proxy() (*url.URL, error) {
 	text := c.getenv("http_proxy")
 	if c.url.Web.Scheme == "https" {
-		text = cmp.Or(c.getenv("HTTPS_PROXY"), c.getenv("https_proxy"))
+		text = cmp.Or(c.getenv("https_proxy"), c.getenv("HTTPS_PROXY"))
 	}
-	if text = cmp.Or(text, c.getenv("ALL_PROXY"), c.getenv("all_proxy")); c.settings["proxy"] != nil {
+	if text = cmp.Or(text, c.getenv("all_proxy"), c.getenv("ALL_PROXY")); c.settings["proxy"] != nil {
 		text = c.settings.get("proxy")
 	}
-	if text == "" || isExempt(c.url.Web.Hostname(), cmp.Or(c.getenv("NO_PROXY"), c.getenv("no_proxy"))) {
+	if text == "" || isExempt(c.url.Web.Hostname(), cmp.Or(c.getenv("no_proxy"), c.getenv("NO_PROXY"))) {
 		return nil, nil
 	}
 	if !strings.Contains(text, "://") {
