@@ -95,7 +95,7 @@ func (p *Policy) viewNow() *builder {
 	b := (&builder{Policy: p}).unchecked()
 	b.hidden = nil                                                  // matching those can take long, and nothing that is read here is shown
 	b.entries, b.Warnings, b.Once, b.env.added = nil, nil, nil, nil // the policy's own are shared
-	if b.GitDir != "" && !b.Knows(b.Project) { // a project that is read-only has nothing protected
+	if b.GitDir != "" && !b.Knows(b.Project) {                      // a project that is read-only has nothing protected
 		b.workTrees = map[string]string{b.Project: b.gitDirOf(b.Project)}
 	}
 	return b
