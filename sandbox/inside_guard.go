@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -135,8 +136,10 @@ func coverOne(g Guard, source *view) error {
 
 // guardAt opens a path and has it covered. A missing path is left missing. If the host
 // removes the file in between, the kernel says ENOENT, or EINVAL if it was a mount point.
+// It does so until the removal is complete, which takes a while if that process is preempted.
 func guardAt(open func() (int, error), cover func(target int, stat *unix.Stat_t) error) (err error) {
-	for range maxGuardAttempts {
+	for attempt := range maxGuardAttempts {
+		time.Sleep(time.Duration(attempt*attempt) * 10 * time.Microsecond)
 		var target int
 		var stat unix.Stat_t
 		if target, err = open(); isUnreachable(err) {

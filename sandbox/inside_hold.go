@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 
 	"golang.org/x/sys/unix"
@@ -14,9 +15,21 @@ type holder struct {
 	inside int
 }
 
-// hold stacks up to three mounts on the path: the source, the cover and the absence. It
+var errSourceGone = errors.New("the host keeps removing it")
+
+// hold starts again if the host removes the source after it was fetched, since that cannot be mounted.
+func (h *holder) hold(g Guard) (err error) {
+	for range maxGuardAttempts {
+		if err = h.stack(g); !errors.Is(err, errSourceGone) {
+			break
+		}
+	}
+	return err
+}
+
+// stack puts up to three mounts on the path: the source, the cover and the absence. It
 // changes only what is not yet as the guard says.
-func (h *holder) hold(g Guard) error {
+func (h *holder) stack(g Guard) error {
 	attr := uint64(plainAttr)
 	if g.Kind == GuardFreeze {
 		attr = readOnlyAttr
@@ -44,7 +57,11 @@ func (h *holder) hold(g Guard) error {
 		case mounted && (idOf(stat) == idOf(&sourceStat) || g.Cover != ""):
 			return nil
 		}
-		return attach(source, target)
+		err := attach(source, target)
+		if err != nil && unix.Fstat(source, stat) == nil && stat.Nlink == 0 {
+			return errSourceGone
+		}
+		return err
 	})
 	if err != nil || !held || g.Cover == "" {
 		return err
