@@ -2,10 +2,12 @@ package agent
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -18,7 +20,7 @@ import (
 const maxNotes = 3
 
 // CheckFile says whether an agent's file tools may use some paths. A caller must take an error for a refusal.
-func (r *Registry) CheckFile(check api.CheckFile) (verdict api.FileVerdict, err error) {
+func (r *Registry) CheckFile(ctx context.Context, check api.CheckFile) (verdict api.FileVerdict, err error) {
 	a, _, err := r.find(check.Token, shellConversation)
 	if err != nil {
 		return verdict, err
@@ -28,12 +30,24 @@ func (r *Registry) CheckFile(check api.CheckFile) (verdict api.FileVerdict, err 
 		return verdict, err
 	}
 	files := p.Files(a.places)
+	// This waits for a launch in the project, so only a refusal asks for it. A failure leaves the refusal.
+	storage := sync.OnceValue(func() policy.Storage {
+		found, _ := r.sessions.Storage(ctx, p)
+		return found
+	})
 	var notes []string
 	for i, path := range check.Paths {
 		if !filepath.IsAbs(path) || len(path) >= unix.PathMax || strings.Contains(path, "\x00") {
 			return api.FileVerdict{}, fmt.Errorf("%.200q is not an absolute path of fewer than %d bytes", path, unix.PathMax)
 		}
 		refusal, note := files.Check(path, check.Write)
+		if refusal != "" && check.Redirect && !check.Write {
+			if source := files.InTmp(storage(), path); source == path {
+				refusal, verdict.Tmp = "", storage().Tmp
+			} else if source != "" && i == 0 {
+				refusal, verdict.Tmp, verdict.Source = "", storage().Tmp, source
+			}
+		}
 		if refusal != "" {
 			verdict.Refusal, verdict.Refused = cmp.Or(verdict.Refusal, printable.Text(refusal)), append(verdict.Refused, i)
 			continue

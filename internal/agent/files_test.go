@@ -34,7 +34,7 @@ func (c client) checkFile(check api.CheckFile, names ...string) api.FileVerdict 
 		check.Paths = append(check.Paths, name)
 	}
 	check.Token = c.token
-	verdict, err := c.CheckFile(check)
+	verdict, err := c.CheckFile(c.t.Context(), check)
 	h.Must(c.t, err)
 	return verdict
 }
@@ -112,7 +112,7 @@ func TestFileToolsGetWhatCommandsGet(t *testing.T) {
 		{"app/vault/out", "hidden", "hidden"},
 
 		{"app/.claude/settings.json", permitted, `unprotect = [".claude/settings.json"]`},
-		{"app/to-claude/new", permitted, `unprotect = [".claude/new"]`},
+		{"app/to-claude/new", "only a command can read it", `unprotect = [".claude/new"]`},
 		{"app/deep/../.mcp.json", permitted, "protected"},
 		{"app/.git/config", permitted, `unprotect = [".git/config"]`},
 		{"app/.git/hooks/pre-commit", permitted, `unprotect = [".git/hooks/pre-commit"]`},
@@ -137,6 +137,30 @@ func TestFileToolsGetWhatCommandsGet(t *testing.T) {
 	h.Equal(t, c.checkFile(api.CheckFile{}, "app/main.go", "app/loop").Note, "")
 	found := c.checkFile(api.CheckFile{Search: true}, "app/.env", "app", "notes")
 	h.Equal(t, fmt.Sprint(found.Refused, found.Excluded), fmt.Sprintf("[0 2] [%s/app/.env %[1]s/app/vault]", f.home))
+}
+
+func TestAReadIsSentToTheCommandsOwnTmp(t *testing.T) {
+	f := newFixture(t)
+	f.furnish(map[string]string{configFile: "", "notes/todo": "host"})
+	c := f.register("app", api.Register{})
+	redirect := api.CheckFile{Redirect: true}
+	h.Contains(t, c.checkFile(redirect, "/tmp/d/log").Refusal, "/tmp of their own")
+
+	c.finish(c.spawn("mkdir /tmp/d && cd /tmp/d && echo theirs > log && ln -s /tmp/d/log in && ln -s ~/notes out && ln -s loop loop && mkfifo pipe && : > ~/own"))
+	found := c.checkFile(redirect, "/tmp/d/in")
+	h.Equal(t, found.Source, found.Tmp+"/d/log")
+	content, err := os.ReadFile(found.Source)
+	h.Must(t, err)
+	h.Equal(t, string(content), "theirs\n")
+	again := c.checkFile(redirect, found.Source, found.Tmp+"/d/in", found.Tmp+"/d/out/todo")
+	h.Equal(t, fmt.Sprint(again.Source, again.Refused), "[1 2]")
+
+	for _, path := range []string{"/tmp/d/out/todo", "/tmp/d/loop", "/tmp/d/pipe", "/tmp/d/missing", "own", found.Tmp + "/.."} {
+		h.Equal(t, fmt.Sprint(path, c.checkFile(redirect, path).Refused), path+"[0]")
+	}
+	for _, check := range []api.CheckFile{{}, {Redirect: true, Write: true}} {
+		h.Equal(t, fmt.Sprint(c.checkFile(check, "/tmp/d/log", found.Source).Refused), "[0 1]")
+	}
 }
 
 func TestAnAgentsOwnPlacesAreOnlyForItsFileTools(t *testing.T) {
@@ -171,7 +195,7 @@ func TestFileChecksFailClosedUnlessSwitchedOff(t *testing.T) {
 	f.furnish(map[string]string{configFile: ""})
 	c := f.register("app", api.Register{})
 	failure := func(token, path string) string {
-		_, err := f.CheckFile(api.CheckFile{Token: token, Paths: []string{path}})
+		_, err := f.CheckFile(t.Context(), api.CheckFile{Token: token, Paths: []string{path}})
 		return fmt.Sprint(err)
 	}
 	h.Equal(t, failure("unknown", f.home+"/app"), errUnregistered.Error())

@@ -22,6 +22,8 @@ type CheckFile struct {
 	Write bool `json:"write,omitempty"`
 	// Search says that the tool reads all that is beneath the paths, and asks for Excluded.
 	Search bool `json:"search,omitempty"`
+	// Redirect says that the caller can make a reading tool use Source in place of the first path.
+	Redirect bool `json:"redirect,omitempty"`
 }
 
 // A FileVerdict permits all the paths unless it has a Refusal. Its sentences are for the model.
@@ -34,4 +36,8 @@ type FileVerdict struct {
 	Note string `json:"note,omitempty"`
 	// Excluded are the real paths beneath the permitted ones that a search must leave out.
 	Excluded []string `json:"excluded,omitempty"`
+	// Source is where the host keeps what commands have at the first path, which is in their own /tmp.
+	Source string `json:"source,omitempty"`
+	// Tmp is where the host keeps that /tmp. It is set if a path lies in there, or Source does.
+	Tmp string `json:"tmp,omitempty"`
 }

@@ -70,7 +70,7 @@ func (f Files) Check(path string, write bool) (refusal, note string) {
 	}
 	// A placeholder is a protected symlink that leads nowhere.
 	if n := len(r.links); n > 0 && !r.node.exists() && slices.ContainsFunc(p.Protected, func(item Protected) bool { return item.Path == r.links[n-1] }) {
-		return "", heldNote(p.Display(r.links[n-1]))
+		return onlyHeld(p.Display(r.links[n-1])), ""
 	}
 	s, isShown := f.find(r.real)
 	if !isShown || len(p.unseen(r)) > 0 {
@@ -82,6 +82,8 @@ func (f Files) Check(path string, write bool) (refusal, note string) {
 	switch g, isGuarded := p.coverOf(s.path); {
 	case isGuarded && g.Kind == sandbox.GuardReplace:
 		return ownVersion(p.Display(r.real)), ""
+	case isGuarded && g.Kind == sandbox.GuardHold && !r.node.exists() && !p.IsUnprotected(s.path):
+		return onlyHeld(p.Display(r.real)), ""
 	case isGuarded && g.Kind == sandbox.GuardHold:
 		return "", heldNote(p.Display(g.Path))
 	case f.isCache(s.mount) && !r.node.exists():
@@ -92,8 +94,38 @@ func (f Files) Check(path string, write bool) (refusal, note string) {
 	return "", ""
 }
 
+// InTmp returns where the host keeps the file or directory that sessions have at a path in their
+// own /tmp, or "". Given such a result, it returns the same unless a symlink has appeared in it.
+func (f Files) InTmp(storage Storage, path string) string {
+	p := f.policy
+	if storage.Tmp == "" {
+		return ""
+	}
+	if within(path, storage.Tmp) {
+		path = "/tmp" + path[len(storage.Tmp):]
+	}
+	at, links := p.followStored(storage, path)
+	source := p.storedAt(storage, at)
+	if links > maxSymlinks || !within(source, storage.Tmp) || f.whyHidden(at) != "" {
+		return ""
+	}
+	// Where something is mounted, sessions find other files than those that are kept.
+	isMounted := slices.ContainsFunc(f.mounts, func(m sandbox.Mount) bool {
+		return m.Path != "/tmp" && within(m.Path, "/tmp") && (within(at, m.Path) || within(m.Path, at))
+	})
+	if node := lstat(source); isMounted || !node.isFile() && !node.isDir() {
+		return ""
+	}
+	return source
+}
+
 func heldNote(name string) string {
 	return name + " is protected, and this is the host's version. Commands see and change a version of their own, which is held for `opty review` and may differ"
+}
+
+// onlyHeld is a refusal, since a tool that finds no file gives no result to add a note to.
+func onlyHeld(name string) string {
+	return name + " is protected, and does not exist on the host. If a command has made it, it is held for `opty review`, and only a command can read it"
 }
 
 func ownVersion(name string) string {

@@ -16,23 +16,10 @@ func (p *Policy) OpenStored(storage Storage, path string) (*os.File, error) {
 	if !filepath.IsAbs(path) {
 		return nil, fmt.Errorf("%q is not an absolute path", path)
 	}
-	at, rest, links := "/", strings.Split(path, "/"), 0
-	for len(rest) > 0 {
-		next := (&builder{Policy: p}).inRealHome(filepath.Join(at, rest[0]))
-		rest = rest[1:]
-		target, err := os.Readlink(p.storedAt(storage, next))
-		if err != nil {
-			at = next
-			continue
-		}
-		if links++; links > maxSymlinks {
-			return nil, fmt.Errorf("%s: %w", p.Display(path), unix.ELOOP)
-		}
-		if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
-			at = "/"
-		}
+	at, links := p.followStored(storage, path)
+	if links > maxSymlinks {
+		return nil, fmt.Errorf("%s: %w", p.Display(path), unix.ELOOP)
 	}
-
 	name, onHost := p.Display(filepath.Clean(path)), p.storedAt(storage, at)
 	switch {
 	case onHost == "" && links > 0:
@@ -48,6 +35,26 @@ func (p *Policy) OpenStored(storage Storage, path string) (*os.File, error) {
 		return nil, fmt.Errorf("%s, in the sandbox: %w", name, err)
 	}
 	return os.NewFile(uintptr(fd), path), nil
+}
+
+// followStored returns where the symlinks of the private home and /tmp lead a path, and how many
+// it met. It gives up after more than maxSymlinks.
+func (p *Policy) followStored(storage Storage, path string) (at string, links int) {
+	at = "/"
+	for rest := strings.Split(path, "/"); len(rest) > 0 && links <= maxSymlinks; {
+		next := (&builder{Policy: p}).inRealHome(filepath.Join(at, rest[0]))
+		rest = rest[1:]
+		target, err := os.Readlink(p.storedAt(storage, next))
+		if err != nil {
+			at = next
+			continue
+		}
+		links++
+		if rest = append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+			at = "/"
+		}
+	}
+	return at, links
 }
 
 // Destination returns the real path of a directory of the host's, unless a session may have had a say in where that is.

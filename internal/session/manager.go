@@ -10,6 +10,7 @@
 package session
 
 import (
+	"context"
 	"log/slog"
 	"maps"
 	"slices"
@@ -61,6 +62,11 @@ func (m *Manager) Close() {
 // Resolve returns the policy that a session would get.
 func (m *Manager) Resolve(dir Workdir, flags api.Flags, environ []string) (*policy.Policy, error) {
 	return m.options.Resolver.Resolve(m.policyRequest(dir, flags, environ))
+}
+
+// Storage returns where the sessions with a policy have their home, and their /tmp if they have one now.
+func (m *Manager) Storage(ctx context.Context, p *policy.Policy) (policy.Storage, error) {
+	return m.options.Pool.Storage(ctx, p)
 }
 
 func (m *Manager) policyRequest(dir Workdir, flags api.Flags, environ []string) policy.Request {

@@ -45,8 +45,8 @@ func (s *supervisor) forget(_ context.Context, forget api.Forget) (api.None, err
 	return api.None{}, s.agents.Forget(forget)
 }
 
-func (s *supervisor) checkFile(_ context.Context, check api.CheckFile) (api.FileVerdict, error) {
-	return s.agents.CheckFile(check)
+func (s *supervisor) checkFile(ctx context.Context, check api.CheckFile) (api.FileVerdict, error) {
+	return s.agents.CheckFile(ctx, check)
 }
 
 func (s *supervisor) checkSettings(_ context.Context, check api.CheckSettings) (api.None, error) {

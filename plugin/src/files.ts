@@ -12,6 +12,8 @@ const PERMITTED: FileVerdict = { refused: [] }
 export interface Use {
   readonly read?: readonly string[]
   readonly write?: readonly string[]
+  /** The one that gives the first path that is read, if the tool may be sent to another. */
+  readonly parameter?: string
   /** Is set if the result lists files beneath the path, to what the tool says when it finds none. */
   readonly ifNoneFound?: string
 }
@@ -23,17 +25,19 @@ export class Files {
     this.#link = link
   }
 
-  /** Throws unless the call may run. */
-  async admit({ read = [], write = [] }: Use): Promise<void> {
-    const refusal = (await this.#check(write, true)).refusal ?? (await this.#check(read, false)).refusal
+  /** Throws unless the call may run. Returns what its `parameter` must be, if that names a file in the commands' /tmp. */
+  async admit({ read = [], write = [], parameter }: Use): Promise<Record<string, string>> {
+    const writing = await this.#check(write, { write: true })
+    const { refusal, source } = writing.refusal ? writing : await this.#check(read, { redirect: Boolean(parameter) })
     if (refusal) throw new Error(`opty: ${refusal}`)
+    return parameter && source ? { [parameter]: source } : {}
   }
 
   /** Throws if the next request to the model would carry a file that is refused, as the project's instructions. */
   async admitInstructions(): Promise<void> {
     const { directory } = this.#link.agent
     const top = (await this.#link.current())?.project ?? directory
-    const { refusal } = await this.#check(linkedInstructions(realpathSync(directory), top), false)
+    const { refusal } = await this.#check(linkedInstructions(realpathSync(directory), top))
     if (refusal)
       throw new Error(`opty: nothing is sent to the model while its instructions are out of bounds: ${refusal}`)
   }
@@ -45,14 +49,16 @@ export class Files {
   async review({ read = [], ifNoneFound = "" }: Use, output: string): Promise<{ text: string; isFiltered: boolean }> {
     const found = ifNoneFound ? pathsIn(output) : []
     const paths = [...read, ...found]
-    const { refusal, refused, note } = await this.#check(paths, false)
+    const { refusal, refused, note, source, tmp } = await this.#check(paths, { redirect: true })
+    if (source) throw new Error("opty: the path has changed while it was read; try again")
     if (refused.some((index) => index < read.length)) throw new Error(`opty: ${refusal}`)
     const omitted = new Set(refused.flatMap((index) => paths[index] ?? []))
-    const text = omitted.size > 0 ? leaveOut(output, omitted, ifNoneFound) : output
+    const kept = omitted.size > 0 ? leaveOut(output, omitted, ifNoneFound) : output
+    const text = tmp ? kept.replaceAll(tmp, "/tmp") : kept
     return { text: note ? `${text}\n\nopty: ${note}.` : text, isFiltered: omitted.size > 0 }
   }
 
-  async #check(paths: readonly string[], write: boolean): Promise<FileVerdict> {
+  async #check(paths: readonly string[], how: { write?: boolean; redirect?: boolean } = {}): Promise<FileVerdict> {
     // The supervisor and the agent could encode half of a surrogate pair differently.
     if (paths.some((path) => !path.isWellFormed())) throw new Error("opty: a path is not valid Unicode")
     if (paths.length === 0) return PERMITTED
@@ -63,6 +69,6 @@ export class Files {
     })
     if (!connection) return PERMITTED
     const { token, relay } = connection
-    return relay.request("files", { host: token, paths, write }, FileVerdict).finally(() => relay.close())
+    return relay.request("files", { host: token, paths, ...how }, FileVerdict).finally(() => relay.close())
   }
 }

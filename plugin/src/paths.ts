@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto"
 import { existsSync, lstatSync, mkdirSync } from "node:fs"
 import { homedir, tmpdir } from "node:os"
-import { join } from "node:path"
+import { dirname, join } from "node:path"
 
 function xdg(variable: string, fallback: string): string {
   return process.env[variable] || join(homedir(), fallback)
@@ -22,9 +22,9 @@ export function dataDirectory(): string {
   return join(xdg("XDG_DATA_HOME", ".local/share"), "opencode")
 }
 
-/** The part of the scratch directory that sessions can write. If it were all, projects could change each other's scripts. */
+/** The part of the scratch directory that other projects cannot change. All of them can write the rest. */
 export function projectScratch(directory: string): string {
-  return join(scratchDirectory(), createHash("sha256").update(directory).digest("hex").slice(0, 12))
+  return join(scratchDirectory(), "projects", createHash("sha256").update(directory).digest("hex").slice(0, 12))
 }
 
 /**
@@ -32,16 +32,16 @@ export function projectScratch(directory: string): string {
  * agent tells the model to use. `outputs` are named within the data directory.
  */
 export function places({ directory, outputs }: { directory: string; outputs: readonly string[] }) {
-  const shared = [scratchDirectory()].filter(makeOwnDirectory)
-  const rw = shared.length > 0 ? [projectScratch(directory)].filter(makeOwnDirectory) : []
+  const scratch = projectScratch(directory)
+  const hasScratch = [scratchDirectory(), dirname(scratch), scratch].every(makeOwnDirectory)
   const saved = outputs.map((name) => join(dataDirectory(), name)).filter(makeOwnDirectory)
   const skills = skillDirectories()
   return {
-    ro: [...shared, ...saved, ...skills.filter((path) => existsSync(path))],
-    rw,
-    scratch: rw[0],
+    ro: [...(hasScratch ? [dirname(scratch)] : []), ...saved, ...skills.filter((path) => existsSync(path))],
+    rw: hasScratch ? [scratchDirectory(), scratch] : [],
+    scratch: hasScratch ? scratch : undefined,
     fileToolsRead: [...skills, join(dataDirectory(), "repos")],
-    fileToolsWrite: [...shared, join(dataDirectory(), "plans"), join(homedir(), ".opencode/plan")],
+    fileToolsWrite: [join(dataDirectory(), "plans"), join(homedir(), ".opencode/plan")],
   }
 }
 

@@ -17,6 +17,8 @@ export const FileVerdict = object({
   refusal: string().optional(),
   refused: array(number()).default([]),
   note: string().optional(),
+  source: string().optional(),
+  tmp: string().optional(),
 })
 export type FileVerdict = output<typeof FileVerdict>
 

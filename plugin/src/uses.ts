@@ -26,7 +26,7 @@ export function useOfV1(tool: string, args: unknown, directory: string, worktree
   switch (tool) {
     case "read": {
       const path = at(parse(OfFile, args).filePath)
-      return { read: [path, ...linkedInstructions(path, directory)] }
+      return { read: [path, ...linkedInstructions(path, directory)], parameter: "filePath" }
     }
     case "lsp":
       return { read: [at(parse(OfFile, args).filePath)] }
@@ -37,7 +37,7 @@ export function useOfV1(tool: string, args: unknown, directory: string, worktree
       return { write: patched(args).map((path) => resolve(directory, path)) }
     case "grep":
     case "glob":
-      return { read: [at(parse(OfSearch, args).path ?? ".")], ifNoneFound: NO_FILES }
+      return { read: [at(parse(OfSearch, args).path ?? ".")], parameter: "path", ifNoneFound: NO_FILES }
     case "task": // v1 attaches each file that the prompt mentions, unasked
       return { read: mentioned(args, worktree) }
     default:
@@ -50,7 +50,7 @@ export function useOfV2(tool: string, input: unknown, directory: string): Use | 
   switch (tool) {
     case "read": {
       const paths = withLookalikes(at(parse(OfPath, input).path))
-      return { read: paths.flatMap((path) => [path, ...linkedInstructions(path, directory)]) }
+      return { read: paths.flatMap((path) => [path, ...linkedInstructions(path, directory)]), parameter: "path" }
     }
     case "write":
     case "edit":
@@ -61,6 +61,7 @@ export function useOfV2(tool: string, input: unknown, directory: string): Use | 
     case "glob":
       return {
         read: [at(parse(OfSearch, input).path ?? ".")],
+        parameter: "path",
         ifNoneFound: tool === "grep" ? "No matches found" : NO_FILES,
       }
     case "experimental_image_generate": {

@@ -89,8 +89,9 @@ function fileHooks(files: Files, directory: string, worktree: string): Hooks {
     "tool.execute.before": async ({ tool }, { args }) => {
       const use = useOfV1(tool, args, directory, worktree)
       if (!use) return
-      await files.admit(use)
+      const redirection = await files.admit(use)
       if (use.ifNoneFound && args.path) args.path = use.read?.map(plainSearchPath)[0]
+      Object.assign(args, redirection)
     },
     "tool.execute.after": async ({ tool, args }, result) => {
       // A subagent has had its files already, and may have changed what its prompt's names lead to.

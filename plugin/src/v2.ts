@@ -85,7 +85,10 @@ function permitFor(context: Context, { sessionID, agent, messageID, id }: ToolCo
 
 async function checkFileTools(context: Context, files: Files): Promise<void> {
   const { directory } = context.location
-  await context.tool.hook("execute.before", ({ tool, input }) => files.admit(useOfV2(tool, input, directory) ?? {}))
+  await context.tool.hook("execute.before", async (call) => {
+    const redirection = await files.admit(useOfV2(call.tool, call.input, directory) ?? {})
+    if (Object.keys(redirection).length > 0) call.input = Object.assign({}, call.input, redirection)
+  })
   await context.tool.hook("execute.after", async (call) => {
     if (call.status !== "completed") return
     const use = useOfV2(call.tool, call.input, directory)

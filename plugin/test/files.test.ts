@@ -1,6 +1,7 @@
 // OpenCode's own file tools, in the real programs.
 import assert from "node:assert/strict"
 import { mkdirSync, rmSync, symlinkSync } from "node:fs"
+import { dirname } from "node:path"
 import { it } from "node:test"
 import { Model } from "./model.ts"
 import { configure, Server } from "./opencode.ts"
@@ -69,6 +70,8 @@ for (const version of ["v2", "v1"] as const) {
       assert.match(await read("a.txt"), /sparrow/)
       assert.match(await read("~/data/set"), /figures/)
       assert.match(await read(".claude/settings.json"), /\{\}.*opty: \.claude is protected.*held/s)
+      await shell("echo {} > opencode.json")
+      await refused(read("opencode.json"), /held for `opty review`, and only a command can read it/)
     })
 
     await t.test("so is a write, and one to a protected path", async () => {
@@ -115,8 +118,14 @@ for (const version of ["v2", "v1"] as const) {
       await write(`${scratch}/in`)
       await shell(`tr a-z A-Z < ${scratch}/in > ${scratch}/out; echo private > /tmp/out.log`)
       assert.match(await read(`${scratch}/out`), /WRITTEN/)
-      await refused(read("/tmp/out.log"), new RegExp(`/tmp of their own.*${scratch}`))
-      await refused(write("/tmp/out.log"), /\/tmp of their own/)
+      await shell(`echo shared > ${world.scratch}/x`)
+      assert.match(await read(`${world.scratch}/x`), /shared/)
+      await refused(write(`${dirname(scratch)}/other/script`), /read-only/)
+
+      assert.match(await read("/tmp/out.log"), /\/tmp\/out.log.*private/s)
+      assert.match(await model.call("grep", { pattern: "priv", path: "/tmp/out.log" }), /\n\/tmp\/out.log:\n.*private/)
+      assert.doesNotMatch(JSON.stringify(model.request.messages), /opencode-pty\/scratch/)
+      await refused(write("/tmp/out.log"), new RegExp(`/tmp of their own.*${scratch}`))
 
       const id = idIn(await model.call("pty_spawn", script(`ln -s ~/notes ${scratch}/link`)))
       assert.match(await model.call("pty_read", { id, waitExit: true }), /exitCode="0"/)

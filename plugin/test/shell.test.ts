@@ -59,7 +59,11 @@ everywhere("it reads the agent's scratch files, saved output and skills, and no 
   const inPty = await agent.finish({ command: probe })
   assert.match(inPty, /saved/)
   assert.doesNotMatch(inPty, /\| canary/)
-  assert.match((await agent.shell(`touch ${world.scratch}/x`)).stderr, /Read-only/)
+  const others = world.write(`${world.scratch}/projects/other/script`, "theirs")
+  await agent.shell(
+    `cd ${world.scratch}; echo ours > x; echo ours > ${others}; mv projects aside; rm -rf projects/other`,
+  )
+  assert.deepEqual([world.read(`${world.scratch}/x`), world.read(others)], ["ours\n", "theirs"])
   assert.notEqual((await agent.shell("ls ~/.local/state/opencode-pty/opencode-shell")).status, 0)
 
   rmSync(world.scratch, { recursive: true })
