@@ -4,7 +4,7 @@ import { mkdirSync, rmSync, symlinkSync } from "node:fs"
 import { dirname } from "node:path"
 import { it } from "node:test"
 import { Model } from "./model.ts"
-import { configure, Server } from "./opencode.ts"
+import { configure, LONG_OUTPUT, Server } from "./opencode.ts"
 import { idIn, PATIENCE, script, World } from "./world.ts"
 
 const SECRET = "the canary sings"
@@ -136,7 +136,7 @@ for (const version of ["v2", "v1"] as const) {
     })
 
     await t.test("OpenCode's saved output, skills and plans stay in reach", async () => {
-      const saved = /saved to:? ([^\s\]]+)/.exec(await shell("seq 30000"))?.[1] ?? assert.fail("nothing was saved")
+      const saved = /saved to:? ([^\s\]]+)/.exec(await shell(LONG_OUTPUT))?.[1] ?? assert.fail("nothing was saved")
       assert.match(await read(saved), /123/)
       assert.match(await read("~/.config/opencode/skills/linked/more.md"), /a skill's file/)
       const plan = version === "v1" ? "~/.local/share/opencode/plans/a.md" : "~/.opencode/plan/a.md"
@@ -199,9 +199,12 @@ for (const version of ["v2", "v1"] as const) {
       await stopped.seen
 
       world.configure('ro = ["~/notes/todo"]\n')
-      await server.converse()
-      await model.hear()
-      assert.ok(JSON.stringify(model.request.messages).includes(SECRET))
+      // v2 takes a moment to notice new instructions.
+      for (let isSent = false; !isSent; model.stop()) {
+        await server.converse()
+        await model.hear()
+        isSent = JSON.stringify(model.request.messages).includes(SECRET)
+      }
     })
   })
 }

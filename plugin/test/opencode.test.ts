@@ -4,7 +4,7 @@ import { readdirSync } from "node:fs"
 import { describe, it, type TestContext } from "node:test"
 import { definitions } from "../src/definitions.ts"
 import { Model } from "./model.ts"
-import { configure, Server } from "./opencode.ts"
+import { configure, LONG_OUTPUT, Server } from "./opencode.ts"
 import { idIn, kill, NEEDS_ROOT, OPENCODE, PATIENCE, PLACEHOLDERS, script, type Version, World } from "./world.ts"
 
 const DEV_SERVER = `require("http").createServer((_, r) => r.end("served\\n")).listen(3000, () => console.log("ready"))`
@@ -75,10 +75,9 @@ for (const version of ["v2", "v1"] as const) {
 
       await t.test("the shell reads scratch files and saved output", async () => {
         const path = `${world.scratch}/job.sh`
-        await model.call("write", { [version === "v1" ? "filePath" : "path"]: path, content: "seq 30000\n" })
+        await model.call("write", { [version === "v1" ? "filePath" : "path"]: path, content: LONG_OUTPUT })
         const output = await shell(`sh ${path}`)
         const saved = /saved to:? ([^\s\]]+)/.exec(output)?.[1] ?? assert.fail(output.slice(0, 500))
-        // From the start: v1 loses the end of a burst, with or without opty.
         assert.match(await shell(`grep -x 123 ${saved}`), /^123$/m)
       })
 

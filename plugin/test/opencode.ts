@@ -17,6 +17,8 @@ const SWITCHED_OFF = [
   "DEFAULT_PLUGINS",
   "EXTERNAL_SKILLS",
 ]
+/** Has more output than the model is shown. It waits until that is saved, since v1 drops what it has not yet handled at the exit. */
+export const LONG_OUTPUT = "seq 30000; until grep -rqx 30000 ~/.local/share/opencode; do sleep 0.05; done"
 const RULES = { "*": "allow", "touch *": "deny", "uname *": "ask" }
 
 function config(version: Version, baseURL: string, rules: object): object {
@@ -66,6 +68,8 @@ export function configure(world: World, version: Version, model: Model, rules: o
   // Without these two, v1 runs npm when it starts.
   mkdirSync(world.path("~/.config/opencode/node_modules"))
   world.write("~/.config/opencode/package-lock.json", '{"packages":{"":{"dependencies":{"@opencode-ai/plugin":"*"}}}}')
+  // It also does for a project's .opencode, and would retry for over a minute.
+  world.env.npm_config_fetch_retries = "0"
   for (const name of SWITCHED_OFF) world.env[`OPENCODE_DISABLE_${name}`] = "1"
   world.env.OPENCODE_SERVER_PASSWORD = PASSWORD
 }

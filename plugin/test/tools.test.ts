@@ -34,7 +34,8 @@ everywhere("the five tools drive a terminal that only its owner sees", async ({ 
   assert.match(await agent.call("pty_kill", { id }), /status="killed"/)
 
   const long = await agent.finish(script("for i in $(seq 400); do printf 'é%.0s' $(seq 300); echo; done"))
-  assert.equal(long.match(/\| é{300}$/gm)?.length, 400)
+  assert.equal(long.match(/\| é{300}$/gm)?.length, 72)
+  assert.match(long, /no room for the earlier lines/)
 })
 
 everywhere("the fixed environment gains only what the policy adds", async ({ world, load }) => {

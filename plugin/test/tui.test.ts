@@ -26,13 +26,15 @@ for (const version of ["v2", "v1"] as const) {
     const agent = [OPENCODE[version], ...(version === "v2" ? ["--standalone"] : []), "--prompt", "go"]
     await until(() => tmux("-N", "new-session", "-d", "-x", "120", "-y", "50", "-c", world.project, ...agent))
     const prompt = async () => /Permission required.*Allow once/s.exec(await tmux("capture-pane", "-p"))?.[0]
+    // A first frame may be incomplete.
+    const shown = (pattern: RegExp) => until(async () => pattern.exec((await prompt()) ?? "") ?? undefined)
     // Repeated, since a prompt may be drawn before it takes keys.
     const approve = () => until(async () => ((await prompt()) ? void (await tmux("send-keys", "Enter")) : true))
     await model.hear()
 
     const call = script("rm -rf dist\nexec cat")
     model.begin("pty_spawn", call)
-    assert.match(await until(prompt), /sh -c 'rm -rf dist.*exec cat'/s)
+    await shown(/sh -c 'rm -rf dist.*exec cat'/s)
     assert.ok(world.has("dist"))
     await approve()
     const id = idIn(await model.hear())
@@ -40,7 +42,7 @@ for (const version of ["v2", "v1"] as const) {
     assert.deepEqual(JSON.parse(record[0]?.function.arguments ?? ""), call)
 
     model.begin("pty_write", { id, data: "typed first\\r\\x1b[2Kthen\\x03 more\\n" })
-    assert.match(await until(prompt), /<stdin> typed first\\r\\x1b\[2Kthen\\x03 more\\n/)
+    await shown(/<stdin> typed first\\r\\x1b\[2Kthen\\x03 more\\n/)
     await approve()
     await model.hear()
     await world.ended(id)
