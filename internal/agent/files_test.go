@@ -163,6 +163,15 @@ func TestAReadIsSentToTheCommandsOwnTmp(t *testing.T) {
 	}
 }
 
+func TestAWritableTreeGoesWithTheReadOnlyOneInIt(t *testing.T) {
+	f := newFixture(t)
+	f.furnish(map[string]string{configFile: "", "scratch/others/a": ""})
+	c := f.register("app", api.Register{Flags: api.Flags{RW: []string{f.home + "/scratch"}, RO: []string{f.home + "/scratch/others"}}})
+	c.expectFiles([]fileCase{{"scratch/a", permitted, permitted}, {"scratch/others/a", permitted, "read-only"}})
+	h.Must(t, os.RemoveAll(f.home+"/scratch/others"))
+	c.expectFiles([]fileCase{{"scratch/others/a", "another file", "another file"}})
+}
+
 func TestAnAgentsOwnPlacesAreOnlyForItsFileTools(t *testing.T) {
 	f := newFixture(t)
 	f.furnish(map[string]string{

@@ -18,6 +18,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -169,13 +170,17 @@ func (a *agent) restrict(request session.Request) session.Request {
 	return request
 }
 
-// currentFlags leaves out a path that has since gone, or leads elsewhere.
+// currentFlags leaves out a path that has since gone, or leads elsewhere. If that was read-only,
+// a writable tree around it goes too.
 func (a *agent) currentFlags() api.Flags {
 	flags := a.flags
 	isLost := func(path string) bool {
 		now, err := filepath.EvalSymlinks(path)
 		return err != nil || now != a.realPaths[path]
 	}
-	flags.RO, flags.RW = slices.DeleteFunc(slices.Clone(flags.RO), isLost), slices.DeleteFunc(slices.Clone(flags.RW), isLost)
+	flags.RW = slices.DeleteFunc(slices.Clone(flags.RW), func(tree string) bool {
+		return isLost(tree) || slices.ContainsFunc(flags.RO, func(path string) bool { return strings.HasPrefix(path, tree+"/") && isLost(path) })
+	})
+	flags.RO = slices.DeleteFunc(slices.Clone(flags.RO), isLost)
 	return flags
 }

@@ -1,7 +1,7 @@
 import type { ZodType } from "zod"
 import { Directory } from "./directory.ts"
 import { messageOf, type Report } from "./errors.ts"
-import { places, scratchDirectory } from "./paths.ts"
+import { makeScratch, places, scratchDirectory } from "./paths.ts"
 import { ExitNotice, Policy, Registered } from "./protocol.ts"
 import { Relay } from "./relay.ts"
 import { Absent, socketPath, startSupervisor } from "./socket.ts"
@@ -60,6 +60,7 @@ export class Link {
       relay: await Relay.open(socket, directory?.fd),
     })
     const registration = await this.live()
+    makeScratch(this.agent.directory) // the system may have cleaned it away
     try {
       return await attempt(registration)
     } catch (error) {

@@ -27,13 +27,19 @@ export function projectScratch(directory: string): string {
   return join(scratchDirectory(), "projects", createHash("sha256").update(directory).digest("hex").slice(0, 12))
 }
 
+/** Makes what is missing of that, and says whether it can be used. */
+export function makeScratch(directory: string): boolean {
+  const scratch = projectScratch(directory)
+  return [scratchDirectory(), dirname(scratch), scratch].every(makeOwnDirectory)
+}
+
 /**
  * Returns the agent's own places, in the fields that register it. Sessions get `ro` and `rw`, which are what the
  * agent tells the model to use. `outputs` are named within the data directory.
  */
 export function places({ directory, outputs }: { directory: string; outputs: readonly string[] }) {
   const scratch = projectScratch(directory)
-  const hasScratch = [scratchDirectory(), dirname(scratch), scratch].every(makeOwnDirectory)
+  const hasScratch = makeScratch(directory)
   const saved = outputs.map((name) => join(dataDirectory(), name)).filter(makeOwnDirectory)
   const skills = skillDirectories()
   return {

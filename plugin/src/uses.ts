@@ -5,7 +5,7 @@ import { basename, dirname, extname, isAbsolute, join, resolve } from "node:path
 import { array, object, string, type ZodType } from "zod"
 import type { Use } from "./files.ts"
 import { linkedInstructions } from "./instructions.ts"
-import { dataDirectory } from "./paths.ts"
+import { dataDirectory, scratchDirectory } from "./paths.ts"
 
 const OfFile = object({ filePath: string() })
 const OfPath = object({ path: string() })
@@ -45,7 +45,7 @@ export function useOfV1(tool: string, args: unknown, directory: string, worktree
   }
 }
 
-export function useOfV2(tool: string, input: unknown, directory: string): Use | undefined {
+export function useOfV2(tool: string, input: unknown, directory: string, session: string): Use | undefined {
   const at = (path: string) => resolve(directory, path === "~" ? homedir() : inHome(path))
   switch (tool) {
     case "read": {
@@ -69,7 +69,9 @@ export function useOfV2(tool: string, input: unknown, directory: string): Use | 
       const stem = path ? at(path).slice(0, at(path).length - extname(at(path)).length) : undefined
       return {
         read: (images ?? []).filter((image) => !/^https?:\/\//i.test(image)).map(at),
-        write: stem ? IMAGE_EXTENSIONS.map((extension) => stem + extension) : [],
+        write: stem
+          ? IMAGE_EXTENSIONS.map((extension) => stem + extension)
+          : [join(scratchDirectory(), "images", session, "new")],
       }
     }
     case "opencode_worktree_remove":

@@ -86,12 +86,12 @@ function permitFor(context: Context, { sessionID, agent, messageID, id }: ToolCo
 async function checkFileTools(context: Context, files: Files): Promise<void> {
   const { directory } = context.location
   await context.tool.hook("execute.before", async (call) => {
-    const redirection = await files.admit(useOfV2(call.tool, call.input, directory) ?? {})
+    const redirection = await files.admit(useOfV2(call.tool, call.input, directory, call.sessionID) ?? {})
     if (Object.keys(redirection).length > 0) call.input = Object.assign({}, call.input, redirection)
   })
   await context.tool.hook("execute.after", async (call) => {
     if (call.status !== "completed") return
-    const use = useOfV2(call.tool, call.input, directory)
+    const use = useOfV2(call.tool, call.input, directory, call.sessionID)
     if (!use?.read) return
     const { content = "", metadata } = call.result
     const [first, ...rest] = typeof content === "string" ? [{ type: "text", text: content } as const] : content

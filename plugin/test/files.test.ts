@@ -132,7 +132,8 @@ for (const version of ["v2", "v1"] as const) {
       await refused(read(`${scratch}/link/todo`), /outside the project/)
       await refused(write(`${scratch}/link/new`), /outside the project/)
       rmSync(world.scratch, { recursive: true })
-      idIn(await model.call("pty_spawn", { command: "true" }))
+      await write(`${scratch}/again`)
+      assert.equal(world.read(`${scratch}/again`), "written")
     })
 
     await t.test("OpenCode's saved output, skills and plans stay in reach", async () => {
