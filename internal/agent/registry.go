@@ -164,9 +164,9 @@ func (r *Registry) find(token, name string) (*agent, *conversation, error) {
 }
 
 // restrict makes a request inherit the agent's read-only directory. Otherwise a tool
-// call could get write access by choosing another workdir.
+// call could get write access by choosing another workdir. It also adds the agent's environment.
 func (a *agent) restrict(request session.Request) session.Request {
-	request.ReadOnlyDir = a.dir.ReadOnlyDir
+	request.ReadOnlyDir, request.AgentEnviron = a.dir.ReadOnlyDir, a.environ
 	return request
 }
 

@@ -139,10 +139,11 @@ func (s *urlSearch) unwritten(setting gitconfig.Setting) bool {
 	return true
 }
 
-// UserGitConfig returns the settings that the user's git has in the project, less the project's own.
-// It leaves out the files that sessions could have written, and names them.
-func (p *Policy) UserGitConfig() (entries []gitconfig.Entry, ignored []string) {
+// UserGitConfig returns the settings that the user's git has in the project with an environment, less
+// the project's own. It leaves out the files that sessions could have written, and names them.
+func (p *Policy) UserGitConfig(environ []string) (entries []gitconfig.Entry, ignored []string) {
 	b := p.viewNow()
+	b.request.Environ = environ
 	gitDir := b.gitDirOf(b.Project)
 	v := gitView{}
 	if gitDir != "" {

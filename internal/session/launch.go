@@ -44,6 +44,8 @@ type Request struct {
 	Dir *os.File
 	// ReadOnlyDir, if set, counts as read-only whatever the mount of Dir says.
 	ReadOnlyDir string
+	// AgentEnviron is the environment with which the session's agent has registered, if it has one.
+	AgentEnviron []string
 	// Received is when the request arrived. The time limit counts from then, less any wait for the history.
 	Received time.Time
 	// Attached says that the client reads the output, and that the session ends with
@@ -140,18 +142,28 @@ func (r Request) historyArgv() []string {
 	return r.Argv
 }
 
+// usersEnviron returns the environment for the user's ssh and credential helper. That of an agent's
+// command will not do: Gemini CLI switches off git's helpers there, and Codex may leave out the ssh agent.
+func (r *Request) usersEnviron() (environ []string, isAgent bool) {
+	if len(r.AgentEnviron) > 0 {
+		return r.AgentEnviron, true
+	}
+	return r.Environ, r.FixedEnv || len(r.Environ) == 0
+}
+
 // start is one attempt, up to executing the command. If it fails, nothing stays taken.
 func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err error) {
 	command, err := m.decide(s)
 	if err != nil {
 		return nil, err
 	}
+	environ, isAgent := s.request.usersEnviron()
 	lease, err := m.options.Pool.Lease(ctx, workspace.Terms{
 		Policy: s.Policy, Trust: s.Policy.Trust(s.request.Launch, command.Env),
 		Private: s.request.Private, Limits: limitsOf(s.protections),
 		Awaited: s.request.Attached, Terminal: command.Terminal, Observer: guardObserver{s, s.Policy},
 		Argv: s.request.historyArgv(), Pause: s.pause,
-		Remotes: remotes.NewSession(s.Policy, func() string { return m.idOf(s) }, s.request.Environ, s.request.FixedEnv),
+		Remotes: remotes.NewSession(s.Policy, func() string { return m.idOf(s) }, environ, isAgent),
 	})
 	if err != nil {
 		return nil, err
@@ -219,7 +231,7 @@ func (m *Manager) begin(s *Session) {
 	}
 	// A session may be kept for long, and must not keep its caller's environment or connection.
 	clientGone := r.Caller.Gone()
-	r.Argv, r.Environ, r.Env, r.Caller, r.Dir = abridge(r.Argv), nil, nil, nil, nil
+	r.Argv, r.Environ, r.AgentEnviron, r.Env, r.Caller, r.Dir = abridge(r.Argv), nil, nil, nil, nil, nil
 	m.add(s)
 	s.markStarted()
 	m.running.Go(func() {

@@ -137,6 +137,19 @@ func TestTheAgentsSocket(t *testing.T) {
 	h.Contains(t, w.refs(), "agent=3")
 }
 
+// Gemini CLI switches off git's credential helpers and ssh command for its commands.
+func TestAnAgentsCommandsUseTheUsersSettings(t *testing.T) {
+	eachTransport(t, func(t *testing.T, w *world) {
+		w.Outside("mv ~/.gitconfig ~/system").OK()
+		w.Write("~/bin/gemini", `#!/bin/sh
+			[ "$1" != --version ] || exit 0
+			export GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_0=credential.helper GIT_CONFIG_VALUE_0= GIT_CONFIG_KEY_1=core.sshCommand GIT_CONFIG_VALUE_1=
+			GIT_CONFIG_NOSYSTEM=1 GEMINI_CLI_IN_SHELL=1 bash -c 'test "$OPTY" && git fetch && git push origin HEAD:agent'`)
+		w.with("PATH="+w.Path("~/bin")+":/usr/bin:/bin", "GIT_CONFIG_SYSTEM="+w.Path("~/system")).Opty("agent", "--remotes", "push", "gemini").OK()
+		h.Contains(t, w.refs(), "agent=3")
+	})
+}
+
 func TestCredentialsFollowNoRedirectToAnotherOrigin(t *testing.T) {
 	w := over(t, https)
 	var visits atomic.Int32

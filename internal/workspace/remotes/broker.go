@@ -105,9 +105,9 @@ type Session struct {
 	serving sync.WaitGroup
 }
 
-// NewSession takes the environment of the client that asks for the session.
-func NewSession(p *policy.Policy, id func() string, environ []string, fixedEnv bool) *Session {
-	return &Session{Policy: p, id: id, isAgent: fixedEnv || len(environ) == 0, environ: environ}
+// NewSession takes the environment of the person or the agent that asks for the session.
+func NewSession(p *policy.Policy, id func() string, environ []string, isAgent bool) *Session {
+	return &Session{Policy: p, id: id, isAgent: isAgent, environ: environ}
 }
 
 // begin runs serve in the background, unless the session has ended or has too many connections.

@@ -75,6 +75,11 @@ func (u *use) outside() *outside {
 	u.session.mu.Lock()
 	o := &outside{policy: u.policy, environ: u.session.environ, trusted: map[string]bool{}}
 	u.session.mu.Unlock()
+	var files []string
+	o.config.Entries, files = u.policy.UserGitConfig(o.environ)
+	for _, file := range files {
+		o.ignored = append(o.ignored, u.policy.Display(file)+" was not read, since sessions could have written it")
+	}
 	if u.session.isAgent {
 		o.environ = slices.Concat(o.environ, slices.DeleteFunc(slices.Clone(u.remembered), isDeadAgent), slices.DeleteFunc(os.Environ(), func(variable string) bool { return !isShellVariable(variable) }))
 	}
@@ -82,11 +87,6 @@ func (u *use) outside() *outside {
 		o.home = u.policy.Home()
 	}
 	o.path = cmp.Or(u.policy.TrustedPath(o.getenv("PATH")), u.policy.TrustedPath(defaultPath), os.DevNull)
-	var files []string
-	o.config.Entries, files = u.policy.UserGitConfig()
-	for _, file := range files {
-		o.ignored = append(o.ignored, u.policy.Display(file)+" was not read, since sessions could have written it")
-	}
 	return o
 }
 
