@@ -135,8 +135,7 @@ func (s *Session) await() (sandbox.Outcome, error) {
 	s.exited = true
 	s.mu.Unlock()
 	if err == nil && outcome.Leftovers > 0 {
-		s.end("")
-		outcome, err = s.lease.Launcher.Wait(s.waiting)
+		outcome, err = s.endLeftovers()
 	}
 
 	s.mu.Lock()

@@ -52,6 +52,8 @@ func dayOfWork(t *testing.T, w *world) {
 	h.Contains(t, w.refs(), "topic=forced", "shallow=shallow")
 	h.Equal(t, w.Outside("git config branch.topic.remote").OK().Stdout, "origin\n")
 
+	h.Lacks(t, w.Inside("git fetch origin missing").Fails().Stderr, "leftover")
+
 	w.Opty("shutdown").OK()
 	for _, use := range []string{`git-upload-pack","refs":\["HEAD","refs/heads/trunk"`, `git-receive-pack","refs":\["refs/heads/topic 0{40}\.\.`} {
 		if pattern := `"msg":"remote","id":"pty_\w+".*"repository":"` + regexp.QuoteMeta(url) + `","service":"` + use; !regexp.MustCompile(pattern).MatchString(w.Log()) {
