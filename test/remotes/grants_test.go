@@ -136,6 +136,16 @@ func TestAllowedHostsWorkAsBefore(t *testing.T) {
 	w.at("fetch", "git fetch public && ! git ls-remote "+base+"/other.git").OK()
 }
 
+// A project's tests may give git an ssh of their own.
+func TestOtherServersGetTheSessionsOwnSSH(t *testing.T) {
+	w := over(t, https)
+	w.Write("fake", "#!/bin/sh\n[ $# = 2 ] && exec sh -c \"$2\"\n")
+	w.at("fetch", `set -e; export fake=$PWD/fake url=elsewhere.test:$PWD; git init -q /tmp/other; cd /tmp/other
+		GIT_SSH=$fake git ls-remote --exit-code $url
+		GIT_SSH_COMMAND=$fake git ls-remote --exit-code $url
+		git config core.sshCommand "sh $fake"; git ls-remote --exit-code $url`).OK()
+}
+
 func TestAWayAroundTheBrokerIsExplained(t *testing.T) {
 	h.Contains(t, over(t, https).at("fetch", "no_proxy='*' git fetch").Fails().Stderr, "git did not go through opty")
 }

@@ -13,7 +13,6 @@ import (
 	"io"
 	"os"
 	"strconv"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -108,20 +107,24 @@ func readPacket(in io.Reader) (band byte, data []byte, err error) {
 	return header[4], data, err
 }
 
+// ownCommand runs what git would, if there were no grant. Only OpenSSH is sure to know SendEnv.
+const ownCommand = `own=$(git config --get-all core.sshCommand | grep -v -e ' ` + Flag + ` ' | tail -n 1)
+[ -n "$own$GIT_SSH" ] || exec ssh "$@"
+[ "$1" != -o ] || shift 2
+[ -n "$own" ] || exec "$GIT_SSH" "$@"
+eval "$own"' "$@"'`
+
 // ownSSH runs the session's ssh, which may have a way of its own to that host. If not, it says why we have none.
 func ownSSH(args []string, refusal string) int {
+	const notFound = 127
 	status := failed
-	for dir := range strings.SplitSeq(os.Getenv("PATH"), ":") {
-		process, err := os.StartProcess(dir+"/ssh", append([]string{"ssh"}, args...), &os.ProcAttr{Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}})
-		if err != nil {
-			continue
-		}
+	process, err := os.StartProcess("/bin/sh", append([]string{"sh", "-c", ownCommand, "sh"}, args...), &os.ProcAttr{Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}})
+	if err == nil {
 		if state, err := process.Wait(); err == nil && state.Exited() {
 			status = state.ExitCode()
 		}
-		break
 	}
-	if status == failed {
+	if status == failed || status == notFound {
 		fmt.Fprintln(os.Stderr, "opty:", refusal)
 	}
 	return status

@@ -78,7 +78,7 @@ func (b *Broker) routes(urls []string) []gitconfig.Entry {
 	address := b.listener.Addr().(*net.TCPAddr)
 	entries := []gitconfig.Entry{
 		{Key: "core.sshcommand", Value: fmt.Sprintf("%s/ssh %s %d", policy.RemotesDir, gitssh.Flag, address.Port)},
-		{Key: "ssh.variant", Value: "ssh"},
+		{Key: "ssh.variant", Value: "auto"}, // git then goes by the shim's name
 	}
 	for _, url := range urls {
 		if strings.HasPrefix(url, "http://") || strings.HasPrefix(url, "https://") {
