@@ -31,6 +31,8 @@ var sharedGitKeys = []string{
 	"url.*.insteadof", "url.*.pushinsteadof", "branch.", "push.", "fetch.", "clone.", "submodule.", "worktree.",
 	"remote.pushdefault", "remote.*.url", "remote.*.pushurl", "remote.*.fetch", "remote.*.push", "remote.*.mirror", "remotes.",
 	"remote.*.prune", "remote.*.prunetags", "remote.*.tagopt", "remote.*.followremotehead", "remote.*.skipfetchall", "remote.*.skipdefaultupdate",
+	// How a large push is sent. Some servers take no chunks.
+	"http.postbuffer",
 	// What git refuses.
 	"protocol.", "safe.", "transfer.fsckobjects", "fsck.", "receive.fsckobjects", "receive.fsck.",
 	"receive.denycurrentbranch", "receive.denydeletecurrent", "receive.denydeletes", "receive.denynonfastforwards",

@@ -176,15 +176,27 @@ func TestCredentialsFollowNoRedirectToAnotherOrigin(t *testing.T) {
 
 func TestALoginThatOnlyThePushItselfNeeds(t *testing.T) {
 	w := over(t, https)
+	var takesNoChunks atomic.Bool
 	w.setIntercept(func(answer http.ResponseWriter, r *http.Request) bool {
+		if takesNoChunks.Load() && r.ContentLength < 0 {
+			answer.WriteHeader(http.StatusLengthRequired)
+			return true
+		}
 		if !strings.HasSuffix(r.URL.Path, "/git-receive-pack") {
 			w.backend(answer, r)
 			return true
 		}
 		return false
 	})
-	w.at("push", "git push origin HEAD:small && head -c 3M /dev/urandom >large && git add large && git commit -qm large && git push origin HEAD:large").OK()
+	const large = "head -c 3M /dev/urandom >large && git add large && git commit -qm large && "
+	w.at("push", "git push origin HEAD:small && "+large+"git push origin HEAD:large").OK()
 	h.Contains(t, w.refs(), "large=large", "small=3")
+
+	// Git then sends no chunks, and no empty request first.
+	w.global("http.postBuffer", "10m")
+	takesNoChunks.Store(true)
+	h.Contains(t, w.at("push", large+"git push origin HEAD:main HEAD:whole").Fails().Stderr, "never changes main")
+	h.Contains(t, w.refs(), "whole=large")
 }
 
 func TestTheUsersProxyIsUsed(t *testing.T) {

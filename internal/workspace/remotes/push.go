@@ -33,6 +33,8 @@ type push struct {
 	shallow      []string
 	updates      []update
 	capabilities []string
+	// size is how many bytes the client has sent for all this.
+	size int
 }
 
 type update struct {
@@ -45,9 +47,9 @@ func (u update) deletes() bool { return strings.Trim(u.new, "0") == "" }
 
 // readPush reads up to the flush that ends the updates. It takes only what git itself sends.
 func readPush(r io.Reader) (*push, error) {
-	p, size := &push{}, 0
+	p := &push{size: len(flush)}
 	return p, eachPacket(r, func(data []byte) error {
-		if size += len(data); size > maxUpdateBytes || len(p.updates) == maxUpdates {
+		if p.size += len(flush) + len(data); p.size > maxUpdateBytes || len(p.updates) == maxUpdates {
 			return errTooManyUpdates
 		}
 		line, capabilities, hasCapabilities := strings.Cut(strings.TrimSuffix(string(data), "\n"), "\x00")

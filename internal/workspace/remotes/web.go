@@ -148,20 +148,22 @@ func (w *webVisit) relay(u *use, r *http.Request, body io.Reader, out io.Writer)
 		}
 	}
 	w.server.userAgent = r.UserAgent()
+	size := r.ContentLength
 	if r.Header.Get("Content-Encoding") == "gzip" {
+		size = -1
 		if body, err = gzip.NewReader(body); err != nil {
 			return err
 		}
 	}
 	if u.service == receivePack && r.Method == http.MethodPost {
-		return w.relayPush(r.Context(), u, bufio.NewReader(body), out)
+		return w.relayPush(r.Context(), u, bufio.NewReader(body), size, out)
 	}
 
 	var answer io.ReadCloser
 	if version := versionOf(r.Header.Get("Git-Protocol")); r.Method == http.MethodGet {
 		answer, err = w.server.discover(r.Context(), u.service, version)
 	} else {
-		answer, err = w.server.post(r.Context(), u.service, version, io.TeeReader(body, w.fetch.fromClient()))
+		answer, err = w.server.post(r.Context(), u.service, version, io.TeeReader(body, w.fetch.fromClient()), 0)
 	}
 	if u.log(w.fetch.take(), err); err != nil {
 		return err
@@ -172,18 +174,23 @@ func (w *webVisit) relay(u *use, r *http.Request, body io.Reader, out io.Writer)
 }
 
 // relayPush also passes on the empty request with which git tries the way before a large one.
-func (w *webVisit) relayPush(ctx context.Context, u *use, in *bufio.Reader, out io.Writer) error {
+// If git states the size, so do we: users raise http.postBuffer for a server that takes no chunks.
+func (w *webVisit) relayPush(ctx context.Context, u *use, in *bufio.Reader, size int64, out io.Writer) error {
 	p, err := u.screen(in, func() (string, error) { return w.server.defaultBranch(ctx) })
 	if err != nil {
 		return err
 	}
-	request := io.MultiReader(strings.NewReader(p.request()), in)
+	updates := p.request()
+	request := io.MultiReader(strings.NewReader(updates), in)
+	if size > 0 {
+		size += int64(len(updates) - p.size)
+	}
 	if len(p.updates) == 0 {
 		request = strings.NewReader(flush)
 	} else if !p.passesAny() {
 		return u.answerAlone(p, in, out)
 	}
-	answer, err := w.server.post(ctx, receivePack, "", request)
+	answer, err := w.server.post(ctx, receivePack, "", request, size)
 	if err != nil {
 		u.log(nil, err)
 		return err

@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	// maxRepeatable is the size of a request that can be sent again with credentials. Before one
-	// of over 1 MiB, git sends an empty one.
+	// maxRepeatable is the size of a request that can be sent again with credentials.
 	maxRepeatable = 2 << 20
 	maxRedirects  = 10
 	maxErrorText  = 1024
@@ -61,7 +60,7 @@ func (c *webClient) discover(ctx context.Context, service, version string) (io.R
 	base := *cmp.Or(c.base, c.url.Web)
 	base.User = nil
 	for range maxRedirects {
-		response, err := c.send(ctx, http.MethodGet, base.String()+"/info/refs?service="+service, service, version, nil, nil)
+		response, err := c.send(ctx, http.MethodGet, base.String()+"/info/refs?service="+service, service, version, payload{})
 		if err != nil {
 			return nil, err
 		}
@@ -83,7 +82,15 @@ func (c *webClient) discover(ctx context.Context, service, version string) (io.R
 	return nil, c.failure("the server redirects in a circle")
 }
 
-func (c *webClient) post(ctx context.Context, service, version string, body io.Reader) (io.ReadCloser, error) {
+// A payload is the body of a request. Its start can be sent again, and its rest, if any, is streamed.
+type payload struct {
+	start []byte
+	rest  io.Reader
+	// size is that of both, if it is above 0.
+	size int64
+}
+
+func (c *webClient) post(ctx context.Context, service, version string, body io.Reader, size int64) (io.ReadCloser, error) {
 	if c.base == nil { // git has connected anew since its own first request
 		greeting, err := c.discover(ctx, service, version)
 		if err != nil {
@@ -97,8 +104,14 @@ func (c *webClient) post(ctx context.Context, service, version string, body io.R
 	}
 	if len(start) < maxRepeatable {
 		body = nil
+	} else if service == receivePack && c.authorization == "" { // find out first whether the server wants a login
+		answer, err := c.post(ctx, service, version, strings.NewReader(flush), 0)
+		if err != nil {
+			return nil, err
+		}
+		_ = answer.Close()
 	}
-	response, err := c.send(ctx, http.MethodPost, c.base.String()+"/"+service, service, version, start, body)
+	response, err := c.send(ctx, http.MethodPost, c.base.String()+"/"+service, service, version, payload{start, body, size})
 	if err != nil {
 		return nil, err
 	}
@@ -106,22 +119,21 @@ func (c *webClient) post(ctx context.Context, service, version string, body io.R
 }
 
 // send repeats a request with credentials if the server asks for those, and the request has no rest to stream.
-func (c *webClient) send(ctx context.Context, method, address, service, version string, start []byte, rest io.Reader) (*http.Response, error) {
+func (c *webClient) send(ctx context.Context, method, address, service, version string, body payload) (*http.Response, error) {
 	for {
-		body := io.Reader(bytes.NewReader(start))
-		if rest != nil {
-			body = io.MultiReader(body, rest)
-		}
-		request, err := http.NewRequestWithContext(ctx, method, address, body)
+		request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body.start))
 		if err != nil {
 			return nil, err
+		}
+		if body.rest != nil {
+			request.Body, request.GetBody, request.ContentLength = io.NopCloser(io.MultiReader(request.Body, body.rest)), nil, body.size
 		}
 		c.setHeaders(request, service, version)
 		response, err := c.client.Do(request)
 		if failure, ok := errors.AsType[*url.Error](err); ok {
 			return nil, c.failure("%v", failure.Err)
 		}
-		if err != nil || response.StatusCode != http.StatusUnauthorized || c.askedHelper || c.authorization != "" || rest != nil {
+		if err != nil || response.StatusCode != http.StatusUnauthorized || c.askedHelper || c.authorization != "" || body.rest != nil {
 			return response, err
 		}
 		_ = response.Body.Close()
@@ -198,7 +210,7 @@ func (c *webClient) defaultBranch(ctx context.Context) (string, error) {
 	}
 	defer func() { _ = greeting.Close() }()
 	return askDefaultBranch(greeting, func(request string) (io.Reader, error) {
-		answer, err := c.post(ctx, uploadPack, "version=2", strings.NewReader(request))
+		answer, err := c.post(ctx, uploadPack, "version=2", strings.NewReader(request), 0)
 		if err != nil {
 			return nil, fmt.Errorf("asking for it has failed: %w", err)
 		}
