@@ -25,6 +25,8 @@ type Repository struct {
 	Pin string
 	// Unwritten says that no session could have had a hand in it.
 	Unwritten bool
+	// ForPush says that git uses it only to push.
+	ForPush bool
 }
 
 // Repositories reads them as they are now. Held changes do not count.
@@ -111,7 +113,8 @@ func (s *urlSearch) add(setting gitconfig.Setting, rule *gitconfig.Setting, unwr
 	}
 	if u, ok := gitremote.Parse(text); ok {
 		sum := sha256.Sum256([]byte(setting.File + "\x00" + setting.Value + "\x00" + u.Text))
-		s.found = append(s.found, Repository{URL: u, File: setting.File, Key: setting.Key, Pin: fmt.Sprintf("%x", sum[:16]), Unwritten: unwritten})
+		forPush := strings.HasSuffix(setting.Key, ".pushurl") || rule != nil && strings.HasSuffix(rule.Key, ".pushinsteadof")
+		s.found = append(s.found, Repository{URL: u, File: setting.File, Key: setting.Key, Pin: fmt.Sprintf("%x", sum[:16]), Unwritten: unwritten, ForPush: forPush})
 	}
 }
 

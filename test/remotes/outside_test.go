@@ -91,6 +91,18 @@ func TestOtherPlacesForALogin(t *testing.T) {
 	h.Lacks(t, result.Stdout+result.Stderr+w.allow("fetch").OK().Stdout, canary)
 }
 
+func TestAPushHasTheLoginOfItsOwnURL(t *testing.T) {
+	w := over(t, https)
+	w.Outside("git config --global --unset credential.helper").OK()
+	w.global("url."+strings.Replace(w.base, "://", "://user:"+canary+"@", 1)+".pushInsteadOf", w.base)
+	h.Contains(t, w.at("push", "git push origin HEAD:topic; git fetch").Fails().Stderr, "the server wants a login")
+	h.Contains(t, w.refs(), "topic=3")
+
+	// A name may be a token, but here it is the repository's too.
+	w.Outside("git remote set-url origin " + strings.Replace(w.base, "://", "://app@", 1) + "app.git").OK()
+	h.Contains(t, w.at("push", "git fetch").Fails().Stderr, "git ls-remote "+w.base+"app.git")
+}
+
 func TestNothingAsksAQuestion(t *testing.T) {
 	eachTransport(t, func(t *testing.T, w *world) {
 		asker := w.Write("~/ask", "#!/bin/sh\ntouch ~/asked\n")

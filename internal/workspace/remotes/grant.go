@@ -67,7 +67,11 @@ func (u *use) decide() error {
 	}
 	all := p.Repositories()
 	pinned := among(all, pins)
-	i := slices.IndexFunc(pinned, func(r policy.Repository) bool { return r.Same(u.url) })
+	// Git does not tell a proxy which login its URL has, and a URL for pushing may have another.
+	i := slices.IndexFunc(pinned, func(r policy.Repository) bool { return r.Same(u.url) && r.ForPush == (u.service == receivePack) })
+	if i < 0 {
+		i = slices.IndexFunc(pinned, func(r policy.Repository) bool { return r.Same(u.url) })
+	}
 	switch {
 	case u.url.Web == nil && !slices.ContainsFunc(pinned, func(r policy.Repository) bool { return r.Host == u.url.Host && r.Port == u.url.Port }):
 		return foreignError{errors.New(notPinned(p, u.level, u.url, all))}

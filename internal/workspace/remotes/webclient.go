@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"opencode-pty-supervisor/internal/policy/gitremote"
@@ -74,7 +75,7 @@ func (c *webClient) discover(ctx context.Context, service, version string) (io.R
 		base = url.URL{Scheme: target.Scheme, Host: target.Host, Path: path}
 		switch {
 		case gitremote.Origin(&base) != gitremote.Origin(c.url.Web):
-			return nil, c.failure("the server redirects to %s://%s, and your credentials follow no redirect to another origin. If the repository has moved, change the remote's URL outside", base.Scheme, base.Host)
+			return nil, c.failure("the server redirects to %s, and your credentials follow no redirect to another origin. If the repository has moved, change the remote's URL outside", c.withoutSecrets(base.Scheme+"://"+base.Host))
 		case !ok || c.settings.isFalse("followredirects"):
 			return nil, c.failure("the server redirects to a page that git would not follow; try `git ls-remote` outside")
 		}
@@ -131,7 +132,7 @@ func (c *webClient) send(ctx context.Context, method, address, service, version 
 		c.setHeaders(request, service, version)
 		response, err := c.client.Do(request)
 		if failure, ok := errors.AsType[*url.Error](err); ok {
-			return nil, c.failure("%v", failure.Err)
+			return nil, c.failure("%s", c.withoutSecrets(failure.Err.Error()))
 		}
 		if err != nil || response.StatusCode != http.StatusUnauthorized || c.askedHelper || c.authorization != "" || body.rest != nil {
 			return response, err
@@ -173,7 +174,7 @@ func (c *webClient) bodyOf(response *http.Response, contentType string) (io.Read
 	defer response.Body.Close()
 	said := ""
 	if text, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorText)); strings.HasPrefix(got, "text/plain") && len(text) > 0 && len(text) < maxErrorText {
-		said = " (" + strings.TrimSpace(string(text)) + ")"
+		said = " (" + c.withoutSecrets(strings.TrimSpace(string(text))) + ")"
 	}
 	switch response.StatusCode {
 	case http.StatusOK:
@@ -184,17 +185,20 @@ func (c *webClient) bodyOf(response *http.Response, contentType string) (io.Read
 	return nil, c.failure("the server answers %d %s%s", response.StatusCode, http.StatusText(response.StatusCode), said)
 }
 
-// failure words an error for the session. A server may quote the credentials that it has refused.
+// failure words an error for the session.
 func (c *webClient) failure(format string, args ...any) error {
-	text := fmt.Sprintf(format, args...)
-	for _, header := range c.settings.list("extraheader") {
-		words := strings.Fields(strings.Replace(header, ":", " ", 1))
-		text = withoutSecret(text, words[min(len(words), 1):]...)
-	}
-	return errors.New(c.withIgnored(c.url.Text + ": " + withoutSecret(text, c.secrets...)))
+	return errors.New(c.withIgnored(c.url.Text + ": " + fmt.Sprintf(format, args...)))
 }
 
-func withoutSecret(text string, secrets ...string) string {
+// withoutSecrets is for what a server has said. It may quote the credentials that it has refused.
+func (c *webClient) withoutSecrets(text string) string {
+	secrets := slices.Clone(c.secrets)
+	for _, header := range c.settings.list("extraheader") {
+		_, value, _ := strings.Cut(header, ":")
+		secrets = append(secrets, strings.Fields(value)...)
+	}
+	// A short one, such as a user name, may be a part of another.
+	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) })
 	for _, secret := range secrets {
 		if secret != "" {
 			text = strings.ReplaceAll(text, secret, "***")
