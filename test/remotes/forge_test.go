@@ -32,11 +32,11 @@ type forge struct {
 
 func newForge(t *testing.T) *forge {
 	f := &forge{t: t, dir: t.TempDir()}
-	f.sh(`printf '[user]\nname = Forge\nemail = forge@example.com\n[receive]\nadvertisePushOptions\n[http]\nreceivepack\n[uploadpack]\nallowFilter\n' >.gitconfig
-		git init -q -b trunk seed
-		for n in 1 2 3; do echo $n >seed/file; git -C seed add file; git -C seed commit -qm $n; done
-		git -C seed branch main; git -C seed branch old
-		for name in app lib other; do git clone -q --bare seed $name.git; done; : >requests`)
+	f.sh(`printf '[user]\nname = Forge\nemail = forge@example.com\n[receive]\nadvertisePushOptions\nautoGC = false\n[http]\nreceivepack\n[core]\nfsync = none\n' >.gitconfig
+		git init -q --bare --template= -b trunk app.git
+		{ printf 'commit refs/heads/trunk\ncommitter F <f@example.com> 1 +0000\ndata 1\n%s\nM 644 inline file\ndata 2\n%s\n' 1 1 2 2 3 3
+			printf 'reset refs/heads/%s\nfrom refs/heads/trunk\n' main old; } | git -C app.git fast-import --quiet
+		cp -r app.git lib.git; cp -r app.git other.git; : >requests`)
 	return f
 }
 
@@ -59,7 +59,7 @@ func (f *forge) refs() string {
 
 func (f *forge) commit(subject string) {
 	f.t.Helper()
-	f.sh("git -C seed commit -q --allow-empty -m " + subject + " && git -C seed push -q ../app.git trunk")
+	f.sh("cd app.git && git update-ref HEAD $(git commit-tree -p HEAD -m " + subject + " HEAD:)")
 }
 
 // requests returns a line for each since the last call, with the version of the protocol.

@@ -149,10 +149,3 @@ func TestOtherServersGetTheSessionsOwnSSH(t *testing.T) {
 func TestAWayAroundTheBrokerIsExplained(t *testing.T) {
 	h.Contains(t, over(t, https).at("fetch", "no_proxy='*' git fetch").Fails().Stderr, "git did not go through opty")
 }
-
-func TestTheHintComesOnATerminal(t *testing.T) {
-	eachTransport(t, func(t *testing.T, w *world) {
-		result := w.Inside("git push origin HEAD:topic", "--tty").Fails()
-		h.Contains(t, result.Stdout+result.Stderr, "opty allow --remotes fetch", "--remotes push")
-	})
-}

@@ -33,7 +33,7 @@ func TestLevels(t *testing.T) {
 		h.Contains(t, mixed, "!\tHEAD:refs/heads/main\t[remote rejected]", "*\tHEAD:refs/heads/topic\t[new branch]", "!\trefs/tags/v1")
 		h.Equal(t, w.refs(), "main=3 old=3 topic=new trunk=3")
 
-		w.sh(`printf '#!/bin/sh\necho "option $GIT_PUSH_OPTION_0"\n' >app.git/hooks/pre-receive; chmod +x app.git/hooks/pre-receive`)
+		w.sh(`mkdir app.git/hooks; printf '#!/bin/sh\necho "option $GIT_PUSH_OPTION_0"\n' >app.git/hooks/pre-receive; chmod +x app.git/hooks/pre-receive`)
 		h.Contains(t, w.at("all", "git push -o ci.skip origin HEAD:main HEAD:trunk v1 && git push -q origin :old").OK().Stderr, "remote: option ci.skip")
 		h.Equal(t, w.refs(), "main=new topic=new trunk=new v1=new")
 	})

@@ -32,7 +32,7 @@ const ssh, https = "ssh", "https"
 func newWorld(t *testing.T, uid int, transport string) *world {
 	h.Need(t, "git", "git")
 	w := &world{Env: h.NewAs(t, uid), forge: newForge(t)}
-	w.Write("~/.gitconfig", "[user]\nname = Test User\nemail = user@example.com\n[init]\ndefaultBranch = main\n")
+	w.Write("~/.gitconfig", "[user]\nname = Test User\nemail = user@example.com\n[init]\ndefaultBranch = main\n[core]\nfsync = none\n")
 	if transport == ssh {
 		w.useSSH(t)
 	} else {

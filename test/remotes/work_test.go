@@ -32,6 +32,8 @@ func TestADayOfWork(t *testing.T) {
 func dayOfWork(t *testing.T, w *world) {
 	url := w.base + "app.git"
 	h.Contains(t, w.Inside("git fetch").Fails().Stderr, "opty allow --remotes fetch")
+	onTerminal := w.Inside("git push origin HEAD:topic", "--tty").Fails()
+	h.Contains(t, onTerminal.Stdout+onTerminal.Stderr, "opty allow --remotes fetch", "--remotes push")
 	h.Contains(t, w.allow("push", "--save").OK().Stdout, url)
 	h.Contains(t, w.Read("~/.config/opencode-pty/config.toml"), `remotes = "push"`)
 	w.Opty("shutdown").OK()
@@ -105,21 +107,23 @@ func TestASessionWithoutAnEnvironment(t *testing.T) {
 }
 
 func TestALargePushTakesLittleMemory(t *testing.T) {
-	eachTransport(t, func(t *testing.T, w *world) {
-		w.Config("history = \"off\"\nremotes = \"push\"")
-		// The blob is stored, and not compressed, so that this takes little time.
-		w.sh("git -C app.git config receive.unpackLimit 1")
-		w.Outside(`git config core.compression 0 && git config core.bigFileThreshold 1m && truncate -s 200M large && git add large && git commit -qm large && rm large`).OK()
-		supervisor := w.Supervise()
-		w.Inside("git push -q origin HEAD:large").OK()
-		h.Equal(t, w.sh("git -C app.git cat-file -s large:large"), strconv.Itoa(200<<20))
-		h.Equal(t, w.sh("find app.git/objects -size +199M | wc -l"), "1")
+	w := over(t, https)
+	w.useSSH(t)
+	w.Config("history = \"off\"\nremotes = \"push\"")
+	// The blob is small in the project, and is sent without compression.
+	w.Outside("git remote add lib " + w.base + "lib.git && truncate -s 200M large && git add large && rm large && git commit -qm large").OK()
+	w.sh("git config --global receive.unpackLimit 1 && git config --global core.bigFileThreshold 1m")
+	supervisor := w.Supervise()
+	for remote, repository := range map[string]string{"origin": "app.git", "lib": "lib.git"} {
+		w.Inside("git -c pack.compression=0 -c core.bigFileThreshold=1m push -q " + remote + " HEAD:large").OK()
+		h.Equal(t, w.sh("git -C "+repository+" cat-file -s large:large"), strconv.Itoa(200<<20))
+		h.Equal(t, w.sh("find "+repository+"/objects -size +199M -print -delete | wc -l"), "1")
+	}
 
-		peak, _ := strconv.Atoi(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(w.Read(fmt.Sprintf("/proc/%d/status", supervisor.Process.Pid)))[1])
-		if t.Logf("the supervisor's peak was %d kB", peak); peak > 100<<10 {
-			t.Fail()
-		}
-	})
+	peak, _ := strconv.Atoi(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(w.Read(fmt.Sprintf("/proc/%d/status", supervisor.Process.Pid)))[1])
+	if t.Logf("the supervisor's peak was %d kB", peak); peak > 100<<10 {
+		t.Fail()
+	}
 }
 
 func TestNoSessionCanReadTheCredentials(t *testing.T) {
