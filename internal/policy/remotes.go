@@ -29,7 +29,7 @@ func (r Remotes) ByFlag() bool { return r.Source == byFlag }
 
 // transportKeys in a config that sessions see, such as the repository's, would win over the routes.
 // The routes then come from the environment too, as they do for every session that begins with a grant.
-var transportKeys = []string{"core.sshcommand", "ssh.variant", "http."}
+var transportKeys = []string{"core.sshcommand", "ssh.variant", "http.*.proxy", "http.*.sslcainfo", "http.*.sslcapath"}
 
 func (b *builder) readRemotes(layers []config.Layer) {
 	r := &b.Remotes
