@@ -6,6 +6,8 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"strings"
+	"time"
 
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/policy/gitremote"
@@ -116,7 +118,9 @@ func (p *Pool) RerouteRemotes(ctx context.Context, project string) (err error) {
 	return err
 }
 
-// RemoteHints explains git's complaints about a remote.
-func (p *Pool) RemoteHints(policy *policy.Policy, lines []string) []string {
-	return remotes.Hints(p.facilities.State, policy, p.AllowedRemotes(policy), lines)
+// RemoteHints explains the complaints about a remote that git has made since a time.
+func (p *Pool) RemoteHints(policy *policy.Policy, lines []string, since time.Time) []string {
+	return remotes.Hints(p.facilities.State, policy, p.AllowedRemotes(policy), lines, func(hostname string) bool {
+		return slices.ContainsFunc(p.Denials(policy), func(d network.Denial) bool { return strings.EqualFold(d.Host, hostname) && !d.Last.Before(since) })
+	})
 }

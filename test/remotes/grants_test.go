@@ -147,5 +147,9 @@ func TestOtherServersGetTheSessionsOwnSSH(t *testing.T) {
 }
 
 func TestAWayAroundTheBrokerIsExplained(t *testing.T) {
-	h.Contains(t, over(t, https).at("fetch", "no_proxy='*' git fetch").Fails().Stderr, "git did not go through opty")
+	w := over(t, https)
+	h.Contains(t, w.at("fetch", "no_proxy='*' git fetch").Fails().Stderr, "git did not go through opty")
+	w.Outside("git remote set-url origin git@forge.test:app.git").OK()
+	h.Contains(t, w.at("fetch", "GIT_SSH_COMMAND=ssh git fetch").Fails().Stderr, "given no GIT_SSH_COMMAND")
+	h.Lacks(t, w.Inside("git fetch mistyped").Fails().Stderr, "--remotes")
 }

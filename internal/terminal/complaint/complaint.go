@@ -34,8 +34,11 @@ var symptoms = []struct {
 	{"ectory nonexistent", Missing},
 	{"ermission denied", Denied},
 	{"onnection refused", Unreachable}, {"ECONNREFUSED", Unreachable}, {"onnect to", Unreachable}, {"is unreachable", Unreachable}, {"ENETUNREACH", Unreachable},
-	{"unable to access 'http", Remote}, {"from remote repository", Remote}, {" for 'http", Remote},
+	{"unable to access 'http", Remote}, {"from remote repository", Remote}, {" for 'http", Remote}, {NoRepository, Remote},
 }
+
+// NoRepository is git's complaint about a mistyped remote or path, which no grant would help.
+const NoRepository = "does not appear to be a git repository"
 
 // IsOfRemote reports whether git complains of a remote in a line, which may have an earlier symptom too.
 func IsOfRemote(line string) bool {
