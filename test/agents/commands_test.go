@@ -42,6 +42,7 @@ func TestADayOfWork(t *testing.T) {
 				c.script("echo true > .git/hooks/pre-commit")
 				if s.name == "claude" { // it would wait for the task
 					h.Contains(t, c.call(call{"TaskStop", object{"task_id": regexp.MustCompile(`with ID: (\w+)`).FindStringSubmatch(c.request)[1]}}), "stopped")
+					c.script("while pgrep -f 'sleep 10000.$'; do sleep 0.05; done") // nothing announces the end of its session
 				}
 
 				output := c.end()
@@ -74,7 +75,9 @@ func theAgentWorksAsBefore(t *testing.T, c *conversation) {
 	switch c.name {
 	case "claude":
 		c.run("mkdir 'sub dir' && cd 'sub dir'")
+		h.Lacks(t, c.run("grep absent /dev/null"), "was reset")
 		h.Contains(t, c.run("pwd; cd .."), c.Path("sub dir"))
+		h.Equal(t, strings.TrimSpace(c.run("pwd")), c.Project)
 		h.Contains(t, c.run("echo needle > haystack; grep -r needle . ; rg -l needle"), "haystack:needle")
 		h.Contains(t, c.run("tail -n 1 "+regexp.MustCompile(`saved to: (\S+)`).FindStringSubmatch(c.run("seq 300000"))[1]), "300000")
 	case "gemini": // the project's settings take this tool away

@@ -6,7 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 	"mvdan.cc/sh/v3/expand"
@@ -22,23 +24,28 @@ var (
 var claudeTasks = regexp.MustCompile(`^(.*/claude-\d+/([^/]+/[^/]+)/tasks)/[^/]+$`)
 
 // wrapClaude runs outside only what Claude Code marks as its own in two ways, and what lacks the form of a command.
-func wrapClaude(p pass, args []string) error {
+func wrapClaude(p pass, args []string) (int, error) {
 	if len(args) != 1 {
-		return fmt.Errorf("the wrapper takes one argument, not %d", len(args))
+		return 0, fmt.Errorf("the wrapper takes one argument, not %d", len(args))
 	}
 	script := args[0]
 	if os.Getenv("CLAUDE_PROJECT_DIR") != "" && strings.HasSuffix(os.Getenv("AI_AGENT"), "_harness") && !claudeCwdFile.MatchString(script) {
-		return runOutside("/bin/sh", "-c", script)
+		return 0, runOutside("/bin/sh", "-c", script)
 	}
 
-	script, err := replaceFile(script, claudeCwdFile, func(path string) (int, error) {
-		return unix.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_TRUNC|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
+	var cwdFile, noted string
+	script, err := replaceFile(script, claudeCwdFile, func(path string) (fd int, err error) {
+		if noted, err = memoryFile(nil); err != nil {
+			return 0, err
+		}
+		cwdFile = path
+		return unix.Open(noted, unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	})
 	if err == nil {
 		script, err = replaceFile(script, claudeSnapshot, p.openSnapshot)
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	flags := []string{"--no-tty"}
 	if program := os.Getenv("CLAUDE_CODE_EXECPATH"); isFile(program) { // the snapshot's grep, find and rg are this program
@@ -51,7 +58,20 @@ func wrapClaude(p pass, args []string) error {
 	if name := filepath.Base(shell); name != "bash" && name != "zsh" {
 		shell = "bash"
 	}
-	return p.runInside(evaluated(script), flags, shell, "-c", script)
+	cmd := p.inside(evaluated(script), flags, shell, "-c", script)
+	runtime.LockOSThread() // the parent-death signal follows this thread
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = os.Stdin, os.Stdout, os.Stderr, &syscall.SysProcAttr{Pdeathsig: unix.SIGKILL}
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		return 0, err
+	}
+	// A command that fails notes no directory, and Claude Code would take an empty file for a move.
+	if dir, _ := readFile(noted); len(dir) > 0 {
+		if file, err := os.OpenFile(cwdFile, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|unix.O_NOFOLLOW, 0o600); err == nil {
+			_, _ = file.Write(dir)
+			_ = file.Close()
+		}
+	}
+	return exitStatus(unix.WaitStatus(cmd.ProcessState.Sys().(syscall.WaitStatus))), nil
 }
 
 // savedOutput returns the directories in which Claude Code keeps this conversation's long results. Our own
@@ -98,16 +118,21 @@ func (p pass) openSnapshot(path string) (int, error) {
 		return 0, errors.New("this is not among Claude Code's snapshots")
 	}
 	snapshot, _ := os.ReadFile(path) // Claude Code does without one too
-	fd, err := unix.MemfdCreate("snapshot", unix.MFD_CLOEXEC)
+	name, err := memoryFile(fmt.Appendf(nil, "__opty_path=$PATH\n%s\nPATH=$__opty_path\nunset __opty_path\n", snapshot))
 	if err != nil {
 		return 0, err
 	}
-	defer unix.Close(fd)
-	name := fmt.Sprint("/proc/self/fd/", fd)
-	if err := os.WriteFile(name, fmt.Appendf(nil, "__opty_path=$PATH\n%s\nPATH=$__opty_path\nunset __opty_path\n", snapshot), 0); err != nil {
-		return 0, err
-	}
 	return unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+}
+
+// memoryFile returns the path of a file that lasts as long as this process.
+func memoryFile(content []byte) (string, error) {
+	fd, err := unix.MemfdCreate("opty", unix.MFD_CLOEXEC)
+	if err != nil {
+		return "", err
+	}
+	name := fmt.Sprint("/proc/self/fd/", fd)
+	return name, os.WriteFile(name, content, 0)
 }
 
 func isFile(path string) bool {

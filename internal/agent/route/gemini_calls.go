@@ -20,18 +20,18 @@ var (
 	geminiCommand  = regexp.MustCompile(`(?s)' EXIT\n(.*)\n\)\n__code=`)
 )
 
-func wrapGemini(p pass, args []string) error {
+func wrapGemini(p pass, args []string) (int, error) {
 	isCommand := os.Getenv("GEMINI_CLI_IN_SHELL") != "" || slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, geminiPreamble) })
 	if !isCommand && p.isHostScript(args) {
-		return runOutside(lookUp("bash", p.HostPath), args...)
+		return 0, runOutside(lookUp("bash", p.HostPath), args...)
 	}
 	// All that follows is done with the wrapper and the mirror.
 	_, rest, _ := strings.Cut(os.Getenv("PATH"), ":")
 	if err := errors.Join(os.Setenv("PATH", rest), os.Setenv("GEMINI_CLI_HOME", filepath.Dir(p.Home))); err != nil {
-		return err
+		return 0, err
 	}
 	if !isCommand && isHookOrServer() {
-		return runOutside(lookUp("bash", p.HostPath), args...)
+		return 0, runOutside(lookUp("bash", p.HostPath), args...)
 	}
 	var title string
 	if len(args) == 2 {
@@ -40,7 +40,8 @@ func wrapGemini(p pass, args []string) error {
 		}
 		args[1] = withoutJobsFile(args[1])
 	}
-	return p.runInside(title, nil, append([]string{"bash"}, args...)...)
+	cmd := p.inside(title, nil, append([]string{"bash"}, args...)...)
+	return 0, unix.Exec(cmd.Path, cmd.Args, cmd.Env)
 }
 
 // isHostScript is about a script that begins with "env bash", such as a version manager's for Gemini CLI itself.

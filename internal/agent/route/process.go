@@ -38,12 +38,18 @@ func (r *run) execute() (int, error) {
 			return 0, err
 		case status.Stopped() && hasTerminal(): // the shell watches only us
 			_ = unix.Kill(os.Getpid(), unix.SIGSTOP)
-		case status.Signaled():
-			return 128 + int(status.Signal()), nil
-		case status.Exited():
-			return status.ExitStatus(), nil
+		case !status.Stopped():
+			return exitStatus(status), nil
 		}
 	}
+}
+
+// exitStatus is what a shell would give.
+func exitStatus(status unix.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
 }
 
 // hasTerminal reports whether we are in the foreground of one.

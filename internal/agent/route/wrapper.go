@@ -3,6 +3,7 @@ package route
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,8 +21,8 @@ type wrapper struct {
 	hook func(pass, hookInput) (answer any, err error)
 	// denial is the answer that refuses a tool.
 	denial func(reason string) any
-	// call runs anything else. It returns only if that failed.
-	call func(p pass, args []string) error
+	// call runs anything else, and may replace this process for that.
+	call func(p pass, args []string) (status int, err error)
 }
 
 const (
@@ -55,14 +56,16 @@ func (w wrapper) main(path string, args []string) (status int) {
 		return w.serveHook(p, err)
 	}
 	if err == nil {
-		err = w.call(p, args)
+		if status, err = w.call(p, args); err == nil {
+			return status
+		}
 	}
 	say("nothing was run: %v", err)
 	return statusFailed
 }
 
-// runInside becomes `opty run`. The title is the model's own command, if that is known.
-func (p pass) runInside(title string, flags []string, argv ...string) error {
+// inside returns the `opty run` for a command. The title is the model's own command, if that is known.
+func (p pass) inside(title string, flags []string, argv ...string) *exec.Cmd {
 	flags = append(flags, "--title", printable.Clip(strings.ToValidUTF8(title, "?"), maxTitleBytes))
 	agent, _ := roster.Find(p.Agent)
 	env := environment(os.Environ())
@@ -73,7 +76,7 @@ func (p pass) runInside(title string, flags []string, argv ...string) error {
 	if rest, found := strings.CutSuffix(env.get("PATH"), p.HostPath); found {
 		env.set("PATH", rest+p.UserPath)
 	}
-	return unix.Exec(p.Opty, p.command(flags, argv...), env)
+	return &exec.Cmd{Path: p.Opty, Args: p.command(flags, argv...), Env: env}
 }
 
 // runOutside becomes a program of the host's, for one of the agent's hooks or MCP servers.
