@@ -39,8 +39,9 @@ type Usage struct {
 	// OOMKilled says that the kernel killed a process for lack of memory, and
 	// OwnMemoryLimit that the group ran into its own limit, not one above it.
 	OOMKilled, OwnMemoryLimit bool
-	// ForksRefused says that a task limit was hit.
-	ForksRefused bool
+	// ForksRefused says that a task limit was hit, and OwnTaskLimit that it was the
+	// group's own. A limit above the group may have refused only a neighbour's fork.
+	ForksRefused, OwnTaskLimit bool
 }
 
 // A Group is one session's cgroup. It is never used twice.
@@ -49,6 +50,8 @@ type Group struct {
 	dir     string
 	manager *cgroup2.Manager
 	limits  Limits
+	// refusalsBefore is the count of the shared task limits at the last SetLimits.
+	refusalsBefore int64
 }
 
 // NewGroup makes an empty group with a random name.
@@ -60,7 +63,7 @@ func (t *Tree) NewGroup() (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Group{tree: t, dir: filepath.Join(t.sessions, name), manager: manager}
+	g := &Group{tree: t, dir: filepath.Join(t.sessions, name), manager: manager, refusalsBefore: t.refusals.count()}
 	if err := os.Mkdir(g.dir, 0o755); err != nil {
 		return nil, fmt.Errorf("make the session's cgroup: %w", err)
 	}
@@ -75,8 +78,10 @@ func isGroupName(name string) bool {
 // Dir returns the group's directory.
 func (g *Group) Dir() string { return g.dir }
 
-// SetLimits writes the limits that differ from those set before.
+// SetLimits writes the limits that differ from those set before. Usage does not
+// report a limit above the group that was hit only before this call.
 func (g *Group) SetLimits(limits Limits) error {
+	g.refusalsBefore = g.tree.refusals.count()
 	var resources cgroup2.Resources
 	if limits.MemoryBytes != g.limits.MemoryBytes {
 		resources.Memory = &cgroup2.Memory{Max: new(orUnlimited(limits.MemoryBytes)), OOMGroup: new(true)}
@@ -133,7 +138,7 @@ func (g *Group) Usage() Usage {
 		usage.OOMKilled, usage.OwnMemoryLimit = happened(events, "oom_kill"), happened(events, "oom")
 	}
 	if g.tree.Check(Pids) == nil {
-		usage.ForksRefused = happened(words(g.dir, "pids.events"), "max")
+		usage.ForksRefused, usage.OwnTaskLimit = g.taskLimitReached()
 	}
 	return usage
 }

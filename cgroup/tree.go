@@ -51,6 +51,7 @@ type Tree struct {
 	lock          *os.File
 	cameFrom      string // set if this process moved
 	missing       map[Controller]error
+	refusals      sharedRefusals
 }
 
 // Open claims the tree, ends and removes the sessions that a previous owner
@@ -141,6 +142,9 @@ func (t *Tree) build(config Config, base, current string) error {
 	}
 	if err := t.limitAllSessions(); err != nil {
 		return err
+	}
+	if t.missing[Pids] == nil {
+		t.refusals = openSharedRefusals(t.sessions)
 	}
 	if config.Owner != nil {
 		return t.delegate(*config.Owner)
@@ -255,6 +259,8 @@ func (t *Tree) Check(c Controller) error { return t.missing[c] }
 // Close removes the tree, whose groups must be gone. If this process cannot
 // leave its leaf, that stays until the next Open.
 func (t *Tree) Close() error {
+	t.refusals.close()
+	t.refusals = nil
 	_ = unix.Rmdir(t.sessions)
 	if t.cameFrom != "" {
 		_ = write(t.cameFrom, "cgroup.procs", "0")

@@ -16,6 +16,8 @@ var (
 	// Slice is a copy of the one at the top of the tree, which embed cannot reach.
 	//go:embed opencode-pty.slice
 	Slice string
+	//go:embed opencode.slice
+	ParentSlice string
 	//go:embed system/opencode-pty-supervisor.service
 	SystemService string
 	//go:embed system/client-pidfile.conf

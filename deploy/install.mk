@@ -33,7 +33,7 @@ install: $(if $(shell command -v go),stage)
 	ln -sf ../libexec/opencode-pty-supervisor '$(ROOT)/bin/'
 	install -m 644 '$(STAGE)'/share/man/man1/*.1 '$(ROOT)/share/man/man1/'
 	for f in $(COMPLETIONS); do install -D -m 644 '$(STAGE)/share/'$$f '$(ROOT)/share/'$$f || exit; done
-	for d in system user; do install -m 644 opencode-pty.slice '$(ROOT)/lib/systemd/'$$d/ || exit; done
+	for d in system user; do install -m 644 opencode-pty.slice deploy/opencode.slice '$(ROOT)/lib/systemd/'$$d/ || exit; done
 	umask 022 && for f in $(UNITS); do $(RELOCATE) deploy/$$f >'$(ROOT)/lib/systemd/'$$f || exit; done
 	umask 022 && for f in $(EXAMPLES); do $(RELOCATE) deploy/$$f >'$(ROOT)/share/opencode-pty/'$${f##*/} || exit; done
 	chmod 755 '$(ROOT)/share/opencode-pty/runit.run'
@@ -42,7 +42,7 @@ install: $(if $(shell command -v go),stage)
 uninstall:
 	rm -f '$(ROOT)/bin/opty' '$(ROOT)/bin/opencode-pty-supervisor' '$(ROOT)/share/man/man1/opty.1' '$(ROOT)'/share/man/man1/opty-*.1
 	for f in $(HELPERS:%=libexec/%) $(COMPLETIONS:%=share/%) $(addprefix share/opencode-pty/,LICENSE $(notdir $(EXAMPLES))) \
-		$(addprefix lib/systemd/,$(UNITS) system/opencode-pty.slice user/opencode-pty.slice); do rm -f '$(ROOT)/'$$f || exit; done
+		$(addprefix lib/systemd/,$(UNITS) $(foreach d,system user,$d/opencode-pty.slice $d/opencode.slice)); do rm -f '$(ROOT)/'$$f || exit; done
 	test ! -d '$(ROOT)/share/opencode-pty' || rmdir --ignore-fail-on-non-empty '$(ROOT)/share/opencode-pty'
 
 dist: $(ARCHES:%=dist-%)

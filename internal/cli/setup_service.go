@@ -23,6 +23,7 @@ const (
 	serviceUnit = install.Supervisor + ".service"
 	socketUnit  = install.Supervisor + ".socket"
 	sliceUnit   = "opencode-pty.slice"
+	parentSlice = "opencode.slice"
 	// The drop-ins: one for the service, and one for the unit that it is pinned to.
 	serviceDropIn = serviceUnit + ".d/opty-setup.conf"
 	clientDropIn  = ".d/opty-main-pid.conf"
@@ -114,7 +115,7 @@ func installUserService() error {
 		return err
 	}
 	m := userManager()
-	err := m.install(map[string]string{sliceUnit: deploy.Slice, serviceUnit: deploy.UserService, socketUnit: deploy.UserSocket}, settings)
+	err := m.install(map[string]string{parentSlice: deploy.ParentSlice, sliceUnit: deploy.Slice, serviceUnit: deploy.UserService, socketUnit: deploy.UserSocket}, settings)
 	if err == nil {
 		err = m.activate(socketUnit)
 	}
@@ -171,7 +172,7 @@ func (f serviceFlags) installSystemService() error {
 		}
 		settings += fmt.Sprintf("Environment=%q\n", pinVariable+pin)
 	}
-	err := m.install(map[string]string{sliceUnit: deploy.Slice, serviceUnit: deploy.SystemService}, settings)
+	err := m.install(map[string]string{parentSlice: deploy.ParentSlice, sliceUnit: deploy.Slice, serviceUnit: deploy.SystemService}, settings)
 	if err == nil {
 		err = m.activate(serviceUnit)
 	}

@@ -84,7 +84,7 @@ func (m manager) uninstall(units ...string) error {
 	if err := m.systemctl(slices.Concat([]string{"disable", "--now", "--no-reload"}, units)...); err != nil {
 		return err
 	}
-	for _, name := range slices.Concat(units, []string{sliceUnit, serviceDropIn}) {
+	for _, name := range slices.Concat(units, []string{sliceUnit, parentSlice, serviceDropIn}) {
 		if err := m.delete(name); err != nil {
 			return err
 		}

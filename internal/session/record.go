@@ -111,8 +111,10 @@ func (s *Session) explain(exit wire.Exit, usage cgroup.Usage) (notices []string)
 	case exit.Result != wire.ResultStopped && exit.Leftovers > 1:
 		add("ended %d leftover processes; `opty start` keeps a command running", exit.Leftovers)
 	}
-	if usage.ForksRefused {
+	if usage.OwnTaskLimit {
 		add("the session ran into its limit of %d tasks; raise it with --pids, or pids in the config", s.protections.Pids)
+	} else if usage.ForksRefused {
+		add("the task limit for all sessions together was reached while this one ran, so its forks may have failed; end some sessions, or raise the supervisor's limit (TasksMax=)")
 	}
 	if exit.ExecMainCode != wire.CodeExited && exit.ExecMainStatus == int(unix.SIGSYS) {
 		add("the command made a system call of another architecture, which the sandbox forbids; 32-bit programs cannot run in it")

@@ -5,6 +5,7 @@ package inside
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -55,6 +56,7 @@ func checkLimits(t *testing.T, top string) {
 		exit := finish(asTester(t), 7, storm, "--pids", "30").Exit
 		harness.Equal(t, exit.Result, wire.ResultExitCode)
 		harness.Contains(t, strings.Join(exit.Notices, "\n"), "limit of 30 tasks")
+		harness.Lacks(t, strings.Join(exit.Notices, "\n"), "all sessions together")
 		if exit.Leftovers < 20 {
 			t.Fatalf("only %d leftovers were counted", exit.Leftovers)
 		}
@@ -74,6 +76,20 @@ func checkLimits(t *testing.T, top string) {
 	e := asTester(t)
 	e.Opty("send", neighbour, `here\n`).OK()
 	e.Opty("wait", neighbour, "--for", "still here").OK()
+}
+
+// checkSharedTaskLimit matters on both kernels, which count a refused fork in different cgroups.
+func checkSharedTaskLimit(t *testing.T, top string) {
+	e := asTester(t)
+	sessions, _ := filepath.Glob(top + "/opty-*/sessions/pids.max")
+	harness.Equal(t, len(sessions), 1)
+	restore := set(t, sessions[0], "12")
+	// The shell gives up at the first fork that fails.
+	notices := e.Inside("for i in $(seq 20); do sleep 1000 & done", "--pids", "100").Exits(2).Stderr
+	harness.Contains(t, notices, "task limit for all sessions together")
+	harness.Lacks(t, notices, "--pids")
+	restore()
+	harness.Lacks(t, e.Inside("true", "--pids", "100").OK().Stderr, "task limit")
 }
 
 // checkKill kills a supervisor with busy sessions. restart returns once the next one listens.

@@ -29,6 +29,7 @@ func TestStandalone(t *testing.T) {
 	s := standalone(t)
 	harness.Contains(t, read(t, fmt.Sprintf("/proc/%d/status", s.Process.Pid)), "Uid:\t1000\t1000\t1000\t1000", "Gid:\t1000\t1000\t1000\t1000", "CapPrm:\t0000000000000000")
 	checkLimits(t, standaloneCgroup)
+	t.Run("the task limit for all sessions", func(t *testing.T) { checkSharedTaskLimit(t, standaloneCgroup) })
 	t.Run("out of terminals", checkOutOfTerminals)
 	if !t.Run("out of PIDs", checkOutOfPIDs) {
 		log := s.Stop(syscall.SIGTERM)

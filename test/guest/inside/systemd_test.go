@@ -48,6 +48,7 @@ func TestSystemUnit(t *testing.T) {
 	harness.Equal(t, sh(t, "stat -c '%a %U' "+socket.System), "600 tester")
 
 	sh(t, "systemctl daemon-reload") // must not take the controllers back
+	harness.Equal(t, read(t, cgroups+"/opencode.slice/cpu.weight")+" "+read(t, cgroups+"/system.slice/cpu.weight"), "50 100")
 	checkLimits(t, serviceCgroup)
 	t.Run("the hardening leaves sessions working", checkHardening)
 	t.Run("the limit for all sessions spares the service", func(t *testing.T) {
@@ -127,7 +128,7 @@ func TestUserUnit(t *testing.T) {
 	asRoot(t).Write("/etc/systemd/system/user@.service.d/guest.conf", userManager)
 	asRoot(t).Write("/etc/systemd/system/user-runtime-dir@.service.d/guest.conf", "[Service]\nExecStart=\nExecStart=install -d -m 700 -o %i /run/user/%i\nExecStop=\n")
 	// Without the packaged units, as after unpacking the tarball.
-	sh(t, "rm -r /usr/lib/systemd/user/opencode-pty* /usr/lib/systemd/user-*generators; systemctl start user@1000.service")
+	sh(t, "rm -r /usr/lib/systemd/user/opencode* /usr/lib/systemd/user-*generators; systemctl start user@1000.service")
 	t.Cleanup(func() { sh(t, "systemctl stop user@1000.service") })
 	e := asTester(t, "XDG_RUNTIME_DIR=/run/user/1000", "XDG_STATE_HOME=/home/tester/100% state")
 
@@ -140,6 +141,7 @@ func TestUserUnit(t *testing.T) {
 	harness.Contains(t, e.Inside("tail /dev/zero", "--memory", "16M").Exits(137).Stderr, "memory limit of 16M")
 	e.Opty("shutdown").OK()
 	harness.Contains(t, e.Opty("doctor").OK().Stdout, "a service", "limits are enforced")
+	harness.Equal(t, sh(t, "cat "+cgroups+"/user.slice/*/user@1000.service/opencode.slice/cpu.weight"), "50")
 	harness.Contains(t, sh(t, `cat /proc/$(cat `+cgroups+`/user.slice/*/user@1000.service/opencode.slice/*/*/opty-*/supervisor/cgroup.procs | head -n 1)/environ`), "/home/tester/100% state")
 
 	e.Opty("setup", "service", "--remove").OK()
