@@ -4,6 +4,7 @@ run:
   build-tags:
     - libseccomp
     - guest
+    - hosts
 
 linters:
   default: standard

@@ -9,7 +9,7 @@ WITH_BIN = OPTY_TEST_BIN=$$(mktemp -d) && export OPTY_TEST_BIN && trap 'rm -rf "
 	cp bin/* "$$OPTY_TEST_BIN" && chmod -R a+rX "$$OPTY_TEST_BIN" &&
 PACKAGES = $$(go list ./... | grep -v /test/)
 
-.PHONY: build run test test-go test-race test-race-lanes lint lint-go generate bench soak fuzz clean
+.PHONY: build run test test-go test-hosts test-race test-race-lanes lint lint-go generate bench soak fuzz clean
 
 build:
 	$(GOBUILD) -o bin/ ./cmd/...
@@ -31,6 +31,10 @@ test-go: build $(AGENTS)
 	@$(WITH_BIN) export OPTY_TEST_SKIPS="$$OPTY_TEST_BIN/skips" && \
 	go test -count=1 -timeout 15m $$(go list ./... | grep -v /test/guest) && go test -count=1 -timeout 12m ./test/guest/... && \
 	if [ -s "$$OPTY_TEST_SKIPS" ]; then echo Skipped:; sort -u "$$OPTY_TEST_SKIPS"; fi
+
+# Guests that are too slow for CI: runit, rpm, AppArmor, Podman and arm64.
+test-hosts:
+	go test -count=1 -timeout 60m -tags hosts -v -run '$(or $(HOSTS),Hosts|Arm64)' ./test/guest
 
 test-race: test-race-lanes
 	go test -race $(PACKAGES)

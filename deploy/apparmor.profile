@@ -1,5 +1,6 @@
 # Lets opty's supervisor make user namespaces where AppArmor restricts them, as
-# on Ubuntu 24.04. It confines nothing itself. UNTESTED on such a host.
+# on Ubuntu 24.04. It confines nothing itself. It loads and attaches on Debian
+# trixie, whose kernel has no such restriction, and is untested on Ubuntu.
 abi <abi/4.0>,
 include <tunables/global>
 

@@ -44,7 +44,7 @@ func explainNamespacesBy(err error, sysctl func(name string) string) error {
 	case sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1":
 		hint = "AppArmor restricts user namespaces here: load opty's profile with `opty setup apparmor | sudo tee /etc/apparmor.d/opencode-pty && sudo apparmor_parser -r /etc/apparmor.d/opencode-pty`, then run `opty shutdown`"
 	default:
-		hint = "Something forbids user namespaces here: a chroot, a unit's RestrictNamespaces=, or a container (Docker needs --security-opt seccomp=unconfined --security-opt apparmor=unconfined)"
+		hint = "Something forbids user namespaces here: a chroot, a unit's RestrictNamespaces=, or a container (Docker and Podman need --security-opt seccomp=unconfined --security-opt apparmor=unconfined)"
 	}
 	return fmt.Errorf("%w. %s", err, hint)
 }

@@ -6,17 +6,21 @@
 #
 # DIR is copied to /payload, the command's working directory. Its stdout and
 # stderr arrive merged on stdout, and its exit status is ours (125: the guest
-# gave none). Settings: VM_SUITE (bookworm|trixie), VM_CACHE, VM_ACCEL,
-# VM_CPUS, VM_MEM (MiB), VM_TIMEOUT (seconds).
-# Needs a Debian amd64 host with qemu-system-x86, e2fsprogs, xz-utils and fakeroot.
+# gave none). Settings: VM_SUITE (bookworm|trixie), VM_ARCH (amd64|arm64),
+# VM_PACKAGES (more to unpack), VM_CACHE, VM_ACCEL, VM_CPUS, VM_MEM (MiB),
+# VM_TIMEOUT (seconds).
+# Needs a Debian amd64 host with qemu-system-x86 (qemu-system-arm for arm64),
+# e2fsprogs, xz-utils and fakeroot.
 set -Eeuo pipefail
 trap 'exit 125' ERR
 PATH=$PATH:/usr/sbin:/sbin
 (($# >= 2)) || { echo "usage: $0 DIR COMMAND [ARG...]" >&2; exit 125; }
 
 suite=${VM_SUITE:-bookworm}
+arch=${VM_ARCH:-amd64}
+read -ra packages <<<"${VM_PACKAGES-}"
 cache=${VM_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/opencode-pty-guest}
-image=$cache/$suite-$(sha256sum <"$0" | cut -c1-12) # editing this file rebuilds
+image=$cache/$suite-$arch-$(cat "$0" - <<<"${packages[*]}" | sha256sum | cut -c1-12) # editing this file rebuilds
 mkdir -p "$cache"
 tmp=$(realpath "$(mktemp -d "$cache/tmp.XXXXXX")")
 qemu=
@@ -37,15 +41,15 @@ build() {
 		Dir::Etc { SourceList "$a/sources.list"; SourceParts "$a/none"; };
 		Dir::State { Lists "$a/lists"; status "$a/status"; };
 		Dir::Cache "$a"; Dir::Cache::pkgcache "pkgcache.bin";
-		APT { Install-Recommends "false"; Sandbox::User "$(id -un)"; };
+		APT { Architecture "$arch"; Architectures "$arch"; Install-Recommends "false"; Sandbox::User "$(id -un)"; };
 		Acquire { Retries "3"; Languages "none"; IndexTargets::deb::DEP-11::DefaultEnabled "false"; };
 		#clear APT::Update;
 		#clear DPkg;
 	END
 	apt-get -c "$a/conf" -qq --error-on=any update
 	apt-get -c "$a/conf" -qq --download-only install \
-		systemd base-files bash dash coreutils util-linux bsdutils perl-base grep sed tar attr busybox dpkg
-	kernel=$(apt-cache -c "$a/conf" depends linux-image-cloud-amd64 | awk '/Depends: linux-image/ {print $2}')
+		systemd base-files bash dash coreutils util-linux bsdutils perl-base grep sed tar attr busybox dpkg "${packages[@]}"
+	kernel=$(apt-cache -c "$a/conf" depends "linux-image-cloud-$arch" | awk '/Depends: linux-image/ {print $2}')
 	(cd "$a" && apt-get -c "$a/conf" -qq download "$kernel")
 
 	# This kernel has NVMe and ext4 built in, so it needs no initramfs.
@@ -105,13 +109,18 @@ printf '%q ' exec "$@" >"$tmp/.vm-command"
 cp --sparse=always "$image/root.img" "$tmp/disk"
 tar -c --mode=a+rX -C "$dir" . -C "$tmp" .vm-command >>"$tmp/disk"
 
-timeout --foreground "${VM_TIMEOUT:-300}" qemu-system-x86_64 \
-	-accel "${VM_ACCEL:-tcg}" -M q35 -smp "${VM_CPUS:-2}" -m "${VM_MEM:-1024}" \
+# The three serial ports are ttyS0 to ttyS2 on either machine.
+machine=(qemu-system-x86_64 -M q35 -serial chardev:console -serial chardev:output -serial chardev:status)
+[[ $arch == amd64 ]] ||
+	machine=(qemu-system-aarch64 -M virt -cpu neoverse-n1 -device "pci-serial-4x,chardev1=console,chardev2=output,chardev3=status")
+
+timeout --foreground "${VM_TIMEOUT:-300}" "${machine[@]}" \
+	-accel "${VM_ACCEL:-tcg}" -smp "${VM_CPUS:-2}" -m "${VM_MEM:-1024}" \
 	-nodefaults -display none -nic none -no-reboot \
 	-kernel "$image/vmlinuz" \
 	-append "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet panic=-1 no_timer_check mitigations=off cryptomgr.notests init=/usr/lib/systemd/systemd systemd.unit=vm-run.service" \
 	-drive "if=none,id=disk,format=raw,cache=unsafe,file=$tmp/disk" -device nvme,serial=vm,drive=disk \
-	-serial "file:$tmp/console" -serial stdio -serial "file:$tmp/status" </dev/null &
+	-chardev "file,id=console,path=$tmp/console" -chardev stdio,id=output -chardev "file,id=status,path=$tmp/status" </dev/null &
 qemu=$!
 wait "$qemu" || echo "vm.sh: qemu failed or timed out ($?)" >&2
 qemu=
