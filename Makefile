@@ -46,8 +46,9 @@ test-race-lanes: build
 
 lint: lint-go lint-plugin
 
+# The linter's cache holds paths, so one that checkouts share gives findings about the wrong tree.
 lint-go:
-	golangci-lint run
+	GOLANGCI_LINT_CACHE=$(CURDIR)/.tools/lint-cache golangci-lint run
 	shellcheck $$(git grep -lE '^#!.*[/ ](ba)?sh$$' -- .ci deploy '*.sh')
 	go mod tidy -diff
 
