@@ -138,9 +138,8 @@ func (w *world) historyMemory(files int) ([]row, error) {
 	}, errors.Join(startErr, err)
 }
 
-// noChange gives both sides a flag, since a run without any takes a short cut.
 func (w *world) noChange(int) ([]row, error) {
-	m, err := w.interleave(20, series(10, apart, w.timed(w.opty("run", "--no-history=false", noOp)...)), series(10, apart, w.timed(w.opty("run", "--no-history", noOp)...)))
+	m, err := w.interleave(20, series(10, apart, w.timed(w.opty("run", noOp)...)), series(10, apart, w.timed(w.opty("run", "--no-history", noOp)...)))
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -33,7 +34,11 @@ func (w *world) manyRepositories(name, script string) ([]row, error) {
 		return nil, err
 	}
 	// These are made for each trial, since the project moves.
-	command := func() (float64, error) { return w.timed(w.opty("run", "--", noOp)...)() }
+	command := func(flags ...string) trial {
+		return func() (float64, error) {
+			return w.timed(w.opty(slices.Concat([]string{"run"}, flags, []string{"--", noOp})...)...)()
+		}
+	}
 	baseline := func() (float64, error) { return w.bubblewrap()() }
 	underNewName := func() (float64, error) {
 		if err := w.run(w.command(w.opty("clean")...)); err != nil { // ends its workspace
@@ -45,13 +50,13 @@ func (w *world) manyRepositories(name, script string) ([]row, error) {
 			return 0, err
 		}
 		time.Sleep(apart)
-		return command()
+		return command("--no-history")()
 	}
-	first, err := w.versusBubblewrap(row{measure: "first command, " + name, atMost: 100}, 5, series(2, apart, underNewName), series(5, apart, baseline))
+	first, err := w.versusBubblewrap(row{measure: "first command, " + name + ", with `--no-history`", atMost: 100}, 5, series(2, apart, underNewName), series(5, apart, baseline))
 	if err != nil {
 		return nil, err
 	}
-	later, err := w.versusBubblewrap(row{measure: "later commands, " + name, atMost: 10}, 5, series(10, apart, command), series(10, apart, baseline))
+	later, err := w.versusBubblewrap(row{measure: "later commands, " + name, atMost: 10}, 5, series(10, apart, command()), series(10, apart, baseline))
 	return append(first, later...), err
 }
 

@@ -29,6 +29,7 @@ var benchmarks = []benchmark{
 	{"hide", wideHide},
 	{"pty", ptyOutput},
 	{"pipe", pipeOutput},
+	{"upload", upload},
 	{"echo", echoAlone},
 	{"echo-flood", echoBesideFlood},
 	{"build", goBuild},
@@ -48,6 +49,13 @@ type options struct {
 }
 
 func main() {
+	if len(os.Args) == 3 && os.Args[1] == senderRole {
+		if err := send(os.Args[2]); err != nil {
+			fmt.Fprintln(os.Stderr, "bench:", err)
+			os.Exit(1)
+		}
+		return
+	}
 	var names []string
 	for _, b := range benchmarks {
 		names = append(names, b.name)

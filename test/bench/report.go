@@ -36,9 +36,9 @@ func (r row) cells() []string {
 	} else if r.atLeast > 0 {
 		target = fmt.Sprint("at least ", r.atLeast)
 	}
-	if r.against == "" {
+	if r.against == "" && r.hasTarget() {
 		target += " " + r.unit
-	} else {
+	} else if r.against != "" {
 		baseline, ratio = r.against+", "+quantity(r.baseline, r.unit), fmt.Sprintf("%.2f", r.score())
 	}
 	if r.hasTarget() {

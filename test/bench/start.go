@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"syscall"
@@ -43,14 +44,36 @@ func (w *world) versusBubblewrap(r row, rounds int, subject, baseline block) ([]
 	return []row{r}, nil
 }
 
+// atWork makes the project like one that an agent works in: 10,000 committed files, one of
+// them protected, and a history that is up to date.
+func (w *world) atWork() error {
+	if err := errors.Join(w.plantSources(10_000), os.WriteFile(w.project+"/.mcp.json", []byte("{}\n"), 0o644)); err != nil {
+		return err
+	}
+	if err := w.run(w.command("sh", "-ec", "git add -A; git commit -qm first; sync")); err != nil {
+		return err
+	}
+	return w.saveAll()
+}
+
+func (w *world) asAgentsRun() trial {
+	return w.timed(w.opty("run", "--project", w.project, "--", noOp)...)
+}
+
 func runApart(w *world) ([]row, error) {
-	return w.versusBubblewrap(row{measure: "`opty run -- /bin/true`, 20 ms apart", atMost: 0.7}, 20,
-		series(10, apart, w.timed(w.opty("run", "--", noOp)...)), series(10, apart, w.bubblewrap()))
+	if err := w.atWork(); err != nil {
+		return nil, err
+	}
+	return w.versusBubblewrap(row{measure: "`opty run --project DIR -- /bin/true`, 20 ms apart", atMost: 0.65}, 20,
+		series(10, apart, w.asAgentsRun()), series(10, apart, w.bubblewrap()))
 }
 
 // runBackToBack takes the mean of a burst as one sample. A median of single runs
 // would hide those that wait for a spare.
 func runBackToBack(w *world) ([]row, error) {
+	if err := w.atWork(); err != nil {
+		return nil, err
+	}
 	burst := func(t trial) block {
 		return single(func() (mean float64, _ error) {
 			samples, err := series(40, 0, t)()
@@ -60,30 +83,32 @@ func runBackToBack(w *world) ([]row, error) {
 			return mean, err
 		})
 	}
-	return w.versusBubblewrap(row{measure: "`opty run -- /bin/true`, back to back", atMost: 1}, 11,
-		burst(w.timed(w.opty("run", "--", noOp)...)), burst(w.bubblewrap()))
+	return w.versusBubblewrap(row{measure: "the same, back to back", atMost: 0.8}, 11, burst(w.asAgentsRun()), burst(w.bubblewrap()))
 }
 
 func firstCommand(w *world) ([]row, error) {
 	inNewProject := func() (_ float64, err error) {
-		cmd := w.command(w.opty("run", "--", noOp)...)
+		cmd := w.command(w.opty("run", "--no-history", "--", noOp)...)
 		if cmd.Dir, err = w.newProject(); err != nil {
 			return 0, err
 		}
 		time.Sleep(apart)
 		return w.clock(cmd)
 	}
-	return w.versusBubblewrap(row{measure: "first command in a new project", atMost: 3}, 10,
+	return w.versusBubblewrap(row{measure: "first command in a new project, with `--no-history`", atMost: 3}, 10,
 		series(5, apart, inNewProject), series(5, apart, w.bubblewrap()))
 }
 
 func startToExit(w *world) ([]row, error) {
+	if err := w.atWork(); err != nil {
+		return nil, err
+	}
 	onSocket := func() (float64, error) { return w.startOnSocket(func([]byte) error { return nil }, noOp) }
 	m, err := w.interleave(20, series(10, apart, onSocket), series(10, apart, forkAndExec))
 	if err != nil {
 		return nil, err
 	}
-	return []row{{measure: "Start to Exit on the socket", unit: "ms", figure: m[0], against: "fork and exec", baseline: m[1], atMost: 2}}, nil
+	return []row{{measure: "Start to Exit on the socket", unit: "ms", figure: m[0], against: "fork and exec", baseline: m[1], atMost: 1.5}}, nil
 }
 
 // startOnSocket returns the time from sending Start to having read Exit.

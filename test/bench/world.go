@@ -106,7 +106,7 @@ func (w *world) newProject() (string, error) {
 }
 
 func (w *world) supervise() error {
-	cmd := w.command(w.bin+"/opencode-pty-supervisor", "--on-demand", "--socket", w.socket)
+	cmd := w.command(w.bin+"/opencode-pty-supervisor", "--on-demand", "--max-sessions", "256", "--socket", w.socket)
 	cmd.Dir, cmd.Stderr = "/", nil
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	messages, err := cmd.StderrPipe()
