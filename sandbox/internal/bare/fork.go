@@ -45,15 +45,29 @@ func (f *Forker) Address() Address { return Address(unsafe.Pointer(f.m)) }
 // NewScript returns a script that begins by giving up the copy of the Go program's
 // memory. The pages of the arguments stay, for ps.
 func (f *Forker) NewScript() *Script {
-	s, page := NewScript(f.Address()), uintptr(os.Getpagesize())
-	start := uintptr(f.Address())
-	end, arguments := (start+unsafe.Sizeof(*f.m)+page-1)&^(page-1), uintptr(unsafe.Pointer(unsafe.StringData(os.Args[0])))&^(page-1)
-	// The kernel reports the holes in these ranges, after it has done the rest.
-	s.Call(unix.SYS_MADVISE, 0, start, unix.MADV_DONTNEED).Tolerate = AnyError
-	if arguments > end {
-		s.Call(unix.SYS_MADVISE, end, arguments-end, unix.MADV_DONTNEED).Tolerate = AnyError
+	s := NewScript(f.Address())
+	for _, r := range f.goMemory(0) {
+		s.Call(unix.SYS_MADVISE, r.from, r.to-r.from, unix.MADV_DONTNEED).Tolerate = AnyError
 	}
 	return s
+}
+
+// goMemory returns the addresses from there on that a bare process has no use for. They
+// have holes, which madvise reports after it has done the rest.
+func (f *Forker) goMemory(from uintptr) [2]span {
+	start, page := uintptr(f.Address()), uintptr(os.Getpagesize())
+	end, arguments := (start+unsafe.Sizeof(*f.m)+page-1)&^(page-1), uintptr(unsafe.Pointer(unsafe.StringData(os.Args[0])))&^(page-1)
+	return [2]span{{min(from, start), start}, {end, max(end, arguments)}}
+}
+
+// spareHeap keeps Go's heap out of the next fork. Sharing it would cost both processes
+// a page fault for each page that they touch afterwards. The kernel stops at the first
+// mapping of a file, so this begins above the program, and the script gives up the rest.
+func (f *Forker) spareHeap() {
+	const aboveProgram = 1 << 32
+	for _, r := range f.goMemory(aboveProgram) {
+		_, _, _ = unix.Syscall(unix.SYS_MADVISE, r.from, r.to-r.from, unix.MADV_WIPEONFORK)
+	}
 }
 
 // Start starts a process that shares our descriptors, in new namespaces of those kinds.
@@ -113,6 +127,7 @@ func (f *Forker) fork(flags uint64, script *Script) (pidfd int, err error) {
 	}
 	m := f.m
 	copy(m.script.bytes[:], encoded)
+	f.spareHeap()
 	// Without CLONE_CLEAR_SIGHAND, a signal would run the Go runtime's handler.
 	m.fork = newCloneArgs(flags|unix.CLONE_PIDFD|unix.CLONE_CLEAR_SIGHAND, &m.stack)
 	m.fork.pidfd = uint64(uintptr(unsafe.Pointer(&m.pidfd)))
