@@ -96,7 +96,6 @@ func (c client) in(conversation string) client {
 }
 
 func (client) Recheck() error                                   { return nil }
-func (client) Gone() <-chan struct{}                            { return nil }
 func (client) Identify(string, []string) []any                  { return nil }
 func (c client) Directory() (*os.File, error)                   { return c.dir, nil }
 func (c client) Confirm(ctx context.Context, ask api.Ask) error { return c.confirm(ctx, ask) }

@@ -47,13 +47,16 @@ func Main() int {
 	return statusFailed
 }
 
-// execute takes a short cut for a run without flags, whose start-up time matters most.
+// execute builds the tree of commands unless it is a plain `opty run`, which starts for each
+// command of an agent. A bad flag and --help need the tree.
 func execute(args []string) error {
-	switch {
-	case len(args) > 2 && args[0] == "run" && args[1] == "--":
-		return new(launchFlags).run(args[2:])
-	case len(args) > 1 && args[0] == "run" && !strings.HasPrefix(args[1], "-"):
-		return new(launchFlags).run(args[1:])
+	if len(args) > 0 && args[0] == "run" {
+		if run := runCommand(); run.Flags().Parse(args[1:]) == nil {
+			if err := run.PreRunE(run, nil); err != nil {
+				return err
+			}
+			return run.RunE(run, run.Flags().Args())
+		}
 	}
 	return Root().Execute()
 }

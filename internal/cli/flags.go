@@ -46,13 +46,13 @@ func (f *launchFlags) registerPolicy(c *cobra.Command) {
 	flags.Int64Var(&f.pids, "pids", 0, "limit processes and threads to `N` (default: 4096)")
 	flags.Float64Var(&f.cpus, "cpus", 0, "limit CPU time to `N` processors, such as 1.5")
 	registerScope(c, &f.Scope)
-	flags.StringArrayVar(&f.RO, "ro", nil, "also show `PATH`, read-only")
-	flags.StringArrayVar(&f.RW, "rw", nil, "also show `PATH`, writable")
-	flags.StringArrayVarP(&f.env, "env", "e", nil, "pass or set the variable `NAME[=VALUE]`")
-	flags.StringArrayVar(&f.Allow, "allow", nil, "allow connections to `HOST[:PORT]`, such as *.example.com")
-	flags.StringArrayVar(&f.AddHosts, "add-host", nil, "resolve a name as `NAME:ADDRESS`; it still needs --allow")
-	flags.StringArrayVar(&f.Publish, "publish", nil, "expose `PORT` on the host's loopback")
-	flags.StringArrayVar(&f.HostPorts, "host-port", nil, "reach `PORT` on the host's loopback")
+	flags.Var((*list)(&f.RO), "ro", "also show `PATH`, read-only")
+	flags.Var((*list)(&f.RW), "rw", "also show `PATH`, writable")
+	flags.VarP((*list)(&f.env), "env", "e", "pass or set the variable `NAME[=VALUE]`")
+	flags.Var((*list)(&f.Allow), "allow", "allow connections to `HOST[:PORT]`, such as *.example.com")
+	flags.Var((*list)(&f.AddHosts), "add-host", "resolve a name as `NAME:ADDRESS`; it still needs --allow")
+	flags.Var((*list)(&f.Publish), "publish", "expose `PORT` on the host's loopback")
+	flags.Var((*list)(&f.HostPorts), "host-port", "reach `PORT` on the host's loopback")
 	flags.StringVar(&f.Remotes, "remotes", "", remotesUsage)
 	flags.BoolVar(&f.NoHistory, "no-history", false, "make no checkpoints, so that the command cannot be undone")
 	c.PreRunE = f.check
@@ -163,6 +163,17 @@ func isInside(dir, project string) bool {
 	relative, err := filepath.Rel(project, dir)
 	return err == nil && filepath.IsLocal(relative)
 }
+
+// A list is a flag that can be repeated. That of pflag takes 4 KiB to print its default.
+type list []string
+
+func (l *list) Set(text string) error {
+	*l = append(*l, text)
+	return nil
+}
+
+func (l *list) String() string { return strings.Join(*l, ",") }
+func (*list) Type() string     { return "stringArray" } // by which cobra knows that it can be repeated
 
 // A duration is a flag such as 30s or 1h15m. A bare number counts seconds.
 type duration time.Duration

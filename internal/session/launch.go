@@ -59,8 +59,6 @@ type Request struct {
 type Caller interface {
 	// Recheck fails if the client may no longer start a session.
 	Recheck() error
-	// Gone is closed when the client has closed its connection.
-	Gone() <-chan struct{}
 	// Identify is told what the request is for, and returns its attributes for the log.
 	Identify(project string, argv []string) []any
 }
@@ -174,7 +172,7 @@ func (m *Manager) start(ctx context.Context, s *Session) (notices []string, err 
 	}
 	if err != nil {
 		s.disown()
-		lease.Release(nil)
+		lease.Release()
 		return lease.Notices, err
 	}
 	if s.request.Quiet {
@@ -230,7 +228,6 @@ func (m *Manager) begin(s *Session) {
 		s.Console = console.New(s.Stdio.Terminal, cmp.Or(r.Cols, defaultCols), cmp.Or(r.Rows, defaultRows), !r.Attached)
 	}
 	// A session may be kept for long, and must not keep its caller's environment or connection.
-	clientGone := r.Caller.Gone()
 	r.Argv, r.Environ, r.AgentEnviron, r.Env, r.Caller, r.Dir = abridge(r.Argv), nil, nil, nil, nil, nil
 	m.add(s)
 	s.markStarted()
@@ -238,14 +235,10 @@ func (m *Manager) begin(s *Session) {
 		threads.GrowStack()
 		logStart := s.logStartSoon()
 		s.run()
-		s.lease.Release(clientGone)
+		s.lease.Release()
 		m.finish(s)
 
-		// Logging and rescanning would slow a client that is still reading its exit.
-		select {
-		case <-clientGone:
-		case <-time.After(settleDelay):
-		}
+		time.Sleep(workspace.ExitPause)
 		logStart()
 		s.logExit()
 		m.options.Resolver.Refresh(false)

@@ -77,7 +77,6 @@ func (c caller) Recheck() error {
 	}
 	return c.recheck()
 }
-func (caller) Gone() <-chan struct{}           { return nil }
 func (caller) Identify(string, []string) []any { return nil }
 
 // request asks for a background session that runs a script.

@@ -24,8 +24,7 @@ const patience = 100 * time.Millisecond
 
 const maxLoggedCommand = 1000
 
-func (c *connection) Recheck() error        { return c.peer.Recheck() }
-func (c *connection) Gone() <-chan struct{} { return c.closed }
+func (c *connection) Recheck() error { return c.peer.Recheck() }
 
 func (c *connection) Directory() (*os.File, error) { return c.request.Directory() }
 

@@ -30,8 +30,6 @@ type connection struct {
 	*wire.Conn
 	socket *os.File
 	peer   *peer.Peer
-	// closed is closed once the client has gone.
-	closed chan struct{}
 
 	// request is the first frame, op the operation that it names, and received its time of arrival.
 	request  wire.Frame
@@ -44,7 +42,7 @@ type connection struct {
 
 // welcome starts serving a connection.
 func (s *supervisor) welcome(fd int) {
-	c := &connection{socket: os.NewFile(uintptr(fd), "client"), closed: make(chan struct{})}
+	c := &connection{socket: os.NewFile(uintptr(fd), "client")}
 	c.Conn = wire.NewConn(c.socket)
 	_ = c.socket.SetReadDeadline(time.Now().Add(requestTimeout))
 	var refusal error
@@ -145,5 +143,4 @@ func (c *connection) close() {
 	_, _ = io.Copy(io.Discard, c.socket)
 	_ = c.socket.Close()
 	c.peer.Close()
-	close(c.closed)
 }

@@ -27,6 +27,10 @@ const (
 	awaitedDelay = time.Second
 )
 
+// ExitPause is about how long a client takes to read its exit record and to exit. Chores wait
+// for that long, since the kernel tends to run them on the client's processor.
+const ExitPause = time.Millisecond
+
 // Terms say what a lease is for.
 type Terms struct {
 	Policy *policy.Policy
@@ -87,7 +91,7 @@ func (p *Pool) Lease(ctx context.Context, terms Terms) (*Lease, error) {
 	t := p.join(terms.Policy, terms.Private)
 	l := &Lease{terms: terms, leave: func() { p.leave(t) }, revoke: func() {}}
 	if err := l.fill(ctx, t.tenant, hasRemotes); err != nil {
-		l.Release(nil)
+		l.Release()
 		return nil, err
 	}
 	l.Notices = append(l.Notices, pinned...)
@@ -186,10 +190,9 @@ func (l *Lease) FlushDenials() { l.workspace.gateway.Flush() }
 // Published returns the workspace's ports that are exposed on the host.
 func (l *Lease) Published() []uint16 { return l.workspace.gateway.Published() }
 
-// Release ends the lease. When it returns, the session's grants are gone. Removing the
-// sandbox and building the next would slow a client that is still reading its exit, so
-// that waits a moment for clientGone, unless that is nil.
-func (l *Lease) Release(clientGone <-chan struct{}) {
+// Release ends the lease. When it returns, the session's grants are gone. The sandbox is
+// removed after ExitPause.
+func (l *Lease) Release() {
 	defer l.leave()
 	defer l.claim.Release()
 	if l.terms.Remotes != nil {
@@ -207,13 +210,8 @@ func (l *Lease) Release(clientGone <-chan struct{}) {
 	l.workspace.roll.remove(l)
 	l.observe(nil, nil)
 	l.workspace.background.Go(func() {
-		if clientGone != nil {
-			select {
-			case <-clientGone:
-			case <-time.After(shortDelay):
-			}
-		}
 		if l.refill != nil {
+			time.Sleep(ExitPause)
 			l.refillTimer.Stop()
 			l.refill()
 		}

@@ -67,7 +67,7 @@ func (f *fixture) hold(terms Terms) leased {
 	f.t.Helper()
 	lease, err := f.Lease(f.t.Context(), terms)
 	h.Must(f.t, err)
-	release := sync.OnceFunc(func() { lease.Release(nil) })
+	release := sync.OnceFunc(lease.Release)
 	f.t.Cleanup(release)
 	return leased{lease, f.t, release}
 }

@@ -122,7 +122,7 @@ func (s *Sandbox) observe(observer Observer, ward *keeper.Ward) {
 func (s *Sandbox) close() error {
 	<-s.built
 	if s.watched != nil {
-		s.watched.Close()
+		defer s.watched.Close() // by then the next spare shares the watches, which spares the kernel their removal
 	}
 	if s.Launcher != nil {
 		s.Launcher.Close()
