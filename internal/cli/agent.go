@@ -61,8 +61,8 @@ each command. All that follows the name is the agent's.`,
 func givenFlags(c *cobra.Command, except string) (args []string) {
 	c.Flags().Visit(func(flag *pflag.Flag) {
 		values := []string{flag.Value.String()}
-		if list, isList := flag.Value.(pflag.SliceValue); isList {
-			values = list.GetSlice()
+		if repeated, isList := flag.Value.(*list); isList {
+			values = *repeated
 		}
 		for _, value := range values {
 			if flag.Name != except {

@@ -161,7 +161,7 @@ func (l *Lease) Start(command sandbox.Command) (sandbox.Stdio, error) {
 func (l *Lease) scheduleRefill() {
 	want, delay := 1, shortDelay
 	if l.busy {
-		want, delay = 2, 0 // the next request is about to need one
+		want = 2 // one for the next request, while the other is being built
 	} else if l.terms.Awaited {
 		delay = awaitedDelay
 	}
