@@ -10,8 +10,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
@@ -19,6 +17,7 @@ import (
 	"opencode-pty-supervisor/internal/install"
 	"opencode-pty-supervisor/internal/socket"
 	"opencode-pty-supervisor/internal/supervisor"
+	"opencode-pty-supervisor/internal/threads"
 	"opencode-pty-supervisor/internal/version"
 )
 
@@ -77,7 +76,7 @@ func run(config supervisor.Config) (err error) {
 			return err
 		}
 	}
-	relaxTimers()
+	threads.RelaxTimers()
 	unix.Umask(0o022)
 	// A log reader that goes away must not take the sessions along.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGPIPE)
@@ -100,11 +99,4 @@ func shedLimits() error {
 		_ = unix.Setrlimit(resource, &limit)
 	}
 	return nil
-}
-
-// relaxTimers lets our timers and our helpers' fire up to a millisecond late. The
-// Go runtime's monitor thread otherwise wakes every 70 µs while there is work, and
-// takes the processor from the command.
-func relaxTimers() {
-	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0) // fails only with cgo
 }

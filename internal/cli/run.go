@@ -15,6 +15,7 @@ import (
 	"opencode-pty-supervisor/internal/client"
 	"opencode-pty-supervisor/internal/client/relay"
 	"opencode-pty-supervisor/internal/install"
+	"opencode-pty-supervisor/internal/threads"
 	"opencode-pty-supervisor/wire"
 )
 
@@ -53,7 +54,7 @@ func (f *launchFlags) run(argv []string) error {
 	}
 	var started api.Started
 	stopProgress := showProgress(dir, launch.Scope)
-	conn, pipes, err := client.Request{Op: api.OpRun, Params: launch, Dir: dir, Start: true, Limit: time.Duration(f.timeout)}.Open(&started)
+	conn, pipes, err := client.Request{Op: api.OpRun, Params: launch, Dir: dir, Start: true, Limit: time.Duration(f.timeout), Meanwhile: threads.RelaxTimers}.Open(&started)
 	if stopProgress(); err != nil {
 		return explainLimit(err)
 	}

@@ -81,6 +81,8 @@ type Request struct {
 	Start bool
 	// Limit, unless zero, is the time after which a supervisor that does not answer is an error.
 	Limit time.Duration
+	// Meanwhile, if set, is called while the supervisor works on the request.
+	Meanwhile func()
 }
 
 // Open makes the request, and returns the connection after the first reply,
@@ -129,6 +131,9 @@ func (c *Conn) Do(r Request, reply any) ([]*os.File, error) {
 	c.watch(r.Limit)
 	if err := c.Send(wire.TypeRequest, payload, r.Dir); err != nil {
 		return nil, err
+	}
+	if r.Meanwhile != nil {
+		r.Meanwhile()
 	}
 	return c.Reply(reply)
 }

@@ -1,9 +1,13 @@
-// Package threads makes threads and stacks ahead of the moment when they are needed.
+// Package threads tunes the threads of the Go runtime.
 package threads
 
 import (
 	"runtime"
 	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // Reserve makes threads while it can: one for each processor, and one for each
@@ -22,6 +26,13 @@ func Reserve(blocking int) {
 		})
 	}
 	released.Wait()
+}
+
+// RelaxTimers lets the timers of this process and its children fire up to a millisecond
+// late. The runtime's monitor thread otherwise wakes every 70 µs while a goroutine runs
+// or is in a system call, and takes the processor from the command.
+func RelaxTimers() {
+	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0) // fails only with cgo
 }
 
 // GrowStack grows a new goroutine's stack in one step, while it is shallow. Doubling
