@@ -47,17 +47,15 @@ type Strings []string
 
 // MarshalJSON implements json.Marshaler. Like its inverse it works by hand, as a
 // whole environment passes through on every command's path.
-func (s Strings) MarshalJSON() ([]byte, error) { return s.appendJSON(nil), nil }
-
-func (s Strings) appendJSON(data []byte) []byte {
-	data = append(data, '[')
+func (s Strings) MarshalJSON() ([]byte, error) {
+	data := []byte{'['}
 	for i, text := range s {
 		if i > 0 {
 			data = append(data, ',')
 		}
 		data = append(base64.StdEncoding.AppendEncode(append(data, '"'), []byte(text)), '"')
 	}
-	return append(data, ']')
+	return append(data, ']'), nil
 }
 
 // UnmarshalJSON implements json.Unmarshaler.

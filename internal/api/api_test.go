@@ -2,28 +2,9 @@ package api
 
 import (
 	"encoding/json"
-	"flag"
 	"slices"
 	"testing"
-
-	"pgregory.net/rapid"
 )
-
-func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.seed", "1")
-	m.Run()
-}
-
-func TestALaunchEncodesAsTheLibraryWould(t *testing.T) {
-	type plain Launch // without the method
-	rapid.Check(t, func(t *rapid.T) {
-		launch := rapid.Make[Launch]().Draw(t, "launch")
-		got, err := launch.MarshalJSON()
-		if want, _ := json.Marshal(plain(launch)); err != nil || string(got) != string(want) {
-			t.Fatalf("got  %s, %v\nwant %s", got, err, want)
-		}
-	})
-}
 
 func FuzzStrings(f *testing.F) {
 	f.Add(`[ "YQ==" , "", "\/w==" ]`)

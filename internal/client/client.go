@@ -116,11 +116,7 @@ func (r Request) Call(reply any) error {
 
 // Do sends a request on this connection, and reads a reply.
 func (c *Conn) Do(r Request, reply any) ([]*os.File, error) {
-	marshal := func() ([]byte, error) { return json.Marshal(r.Params) }
-	if own, ok := r.Params.(json.Marshaler); ok {
-		marshal = own.MarshalJSON
-	}
-	params, err := marshal()
+	params, err := json.Marshal(r.Params)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -37,7 +38,7 @@ type Request struct {
 }
 
 func (r Request) key() (string, error) {
-	flags, err := (&api.Launch{Flags: r.Flags}).MarshalJSON()
+	flags, err := json.Marshal(r.Flags)
 	// The project's path is added as it is, since JSON would alter bytes that are not UTF-8.
 	parts := []string{r.Dir, r.Flags.Project, r.ReadOnlyDir, string(flags)}
 	return strings.Join(slices.Concat(parts, r.Environ, r.AgentDirs), "\x00"), err

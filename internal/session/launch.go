@@ -16,7 +16,6 @@ import (
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/printable"
 	"opencode-pty-supervisor/internal/terminal/console"
-	"opencode-pty-supervisor/internal/threads"
 	"opencode-pty-supervisor/internal/workspace"
 	"opencode-pty-supervisor/internal/workspace/remotes"
 	"opencode-pty-supervisor/sandbox"
@@ -232,7 +231,6 @@ func (m *Manager) begin(s *Session) {
 	m.add(s)
 	s.markStarted()
 	m.running.Go(func() {
-		threads.GrowStack()
 		logStart := s.logStartSoon()
 		s.run()
 		s.lease.Release()

@@ -14,7 +14,6 @@ import (
 
 	"opencode-pty-supervisor/internal/printable"
 	"opencode-pty-supervisor/internal/supervisor/peer"
-	"opencode-pty-supervisor/internal/threads"
 	"opencode-pty-supervisor/internal/version"
 	"opencode-pty-supervisor/wire"
 )
@@ -49,7 +48,6 @@ func (s *supervisor) welcome(fd int) {
 	c.peer, refusal = s.gate.Admit(fd)
 	s.connections.add(c)
 	go func() {
-		threads.GrowStack()
 		defer s.connections.remove(c)
 		defer c.close()
 		if refusal == nil {

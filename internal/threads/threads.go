@@ -34,12 +34,3 @@ func Reserve(blocking int) {
 func RelaxTimers() {
 	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0) // fails only with cgo
 }
-
-// GrowStack grows a new goroutine's stack in one step, while it is shallow. Doubling
-// it on the way down costs a tenth of a millisecond on a request's path.
-//
-//go:noinline
-func GrowStack() {
-	var frame [24 << 10]byte
-	runtime.KeepAlive(&frame)
-}

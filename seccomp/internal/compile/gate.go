@@ -28,7 +28,7 @@ func gate(arch architecture, numbers []uint32) ([]unix.SockFilter, error) {
 
 	var code []unix.SockFilter
 	load := func(offset uint32) {
-		code = append(code, unix.SockFilter{Code: opLoad, K: offset})
+		code = append(code, unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset})
 	}
 	to := func(target int) uint8 { return uint8(target - len(code) - 1) }
 	jump := func(op uint16, k uint32, ifTrue, ifFalse uint8) {

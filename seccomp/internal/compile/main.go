@@ -82,7 +82,7 @@ func compile(arch architecture, calls map[string][]policy.Refusal) ([]unix.SockF
 		return nil, err
 	}
 	back, err := tree(arch, admitted)
-	return append(front, shrink(back)...), err
+	return append(front, back...), err
 }
 
 // absent reports whether a call always gets ENOSYS, which the gate gives for free.
