@@ -40,8 +40,9 @@ install: $(if $(shell command -v go),stage)
 	install -m 644 LICENSE '$(ROOT)/share/opencode-pty/'
 
 uninstall:
-	rm -f '$(ROOT)/bin/opty' '$(ROOT)/bin/opencode-pty-supervisor' '$(ROOT)/share/man/man1/opty.1' '$(ROOT)'/share/man/man1/opty-*.1
-	for f in $(HELPERS:%=libexec/%) $(COMPLETIONS:%=share/%) $(addprefix share/opencode-pty/,LICENSE $(notdir $(EXAMPLES))) \
+	rm -f '$(ROOT)/bin/opty' '$(ROOT)/bin/opencode-pty-supervisor' '$(ROOT)'/share/man/man1/opty-*.1
+	for f in $(HELPERS:%=libexec/%) $(COMPLETIONS:%=share/%) share/man/man1/opty.1 share/man/man1/opencode-pty-supervisor.1 \
+		$(addprefix share/opencode-pty/,LICENSE $(notdir $(EXAMPLES))) \
 		$(addprefix lib/systemd/,$(UNITS) $(foreach d,system user,$d/opencode-pty.slice $d/opencode.slice)); do rm -f '$(ROOT)/'$$f || exit; done
 	test ! -d '$(ROOT)/share/opencode-pty' || rmdir --ignore-fail-on-non-empty '$(ROOT)/share/opencode-pty'
 

@@ -1,14 +1,11 @@
 // Command manual writes opty's man pages and shell completions into a share
-// directory. It is apart from opty, which would otherwise link a Markdown parser.
+// directory. The pages are made from opty's help texts, so the two cannot differ.
 package main
 
 import (
 	"errors"
 	"fmt"
 	"os"
-
-	"github.com/spf13/cobra"
-	"github.com/spf13/cobra/doc"
 
 	"opencode-pty-supervisor/internal/cli"
 )
@@ -32,18 +29,13 @@ func write(share string) error {
 		}
 	}
 	root := cli.Root()
-	disableFooters(root)
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultVersionFlag()
 	return errors.Join(
-		doc.GenManTree(root, &doc.GenManHeader{Section: "1", Source: "opty", Manual: "opty manual"}, man),
+		writePages(root, man),
+		os.WriteFile(man+"/opencode-pty-supervisor.1", supervisorPage, 0o644),
 		root.GenBashCompletionFileV2(bash+"/opty", true),
 		root.GenZshCompletionFile(zsh+"/_opty"),
 		root.GenFishCompletionFile(fish+"/opty.fish", true),
 	)
-}
-
-func disableFooters(c *cobra.Command) {
-	c.DisableAutoGenTag = true
-	for _, sub := range c.Commands() {
-		disableFooters(sub)
-	}
 }

@@ -18,10 +18,11 @@ func attachCommand() *cobra.Command {
 	var attach api.Attach
 	var key string
 	c := &cobra.Command{
-		Use:               "attach ID",
-		Short:             "Watch a session and type into it; Ctrl-] leaves",
-		Args:              operands(1, 1),
-		ValidArgsFunction: completeID,
+		Use:   "attach ID",
+		Short: "Watch a session and type into it; Ctrl-] leaves",
+		Long: `Connect your terminal to a session. Ctrl-] detaches, and leaves it running. The
+exit status is 0 after detaching, and the command's if that ends.`,
+		Args: operands(1, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			attach.ID = args[0]
 			return attachTo(attach, key)

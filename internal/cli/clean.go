@@ -33,6 +33,7 @@ sessions have made. With --history, only the history is removed.`,
 		}
 		return cleanHomes(clean)
 	})
+	c.Flag("profile").Usage = "has no effect: the homes of all profiles are removed, whatever `NAME` is"
 	c.Flags().BoolVar(&clean.History, "history", false, "remove the history instead, after which nothing can be undone")
 	c.Flags().BoolVar(&clean.All, "all", false, "remove those of every project")
 	return c

@@ -40,7 +40,7 @@ func doctorCommand() *cobra.Command {
 	var asJSON bool
 	c := &cobra.Command{
 		Use:   "doctor [--json]",
-		Short: "Show which protections are in force here, and fix the rest",
+		Short: "Show which protections are in force here, and how to get the rest",
 		Long: `Start a real session, show which protections were in force in it, and give the
 fix for each that was not. The exit status is 0 if sessions run and are
 contained, even without limits, and 1 if not.`,

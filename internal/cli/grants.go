@@ -64,11 +64,13 @@ or on the port given. *.example.com stands for the names beneath it, and '*' for
 any public host. Without --save this lasts until the workspace has been idle for
 ten minutes, or the supervisor stops. With no host, it lists what is allowed.
 
---remotes lets git fetch from the project's own repositories, or push to them, with
-credentials that stay outside. It shows their URLs, and no others count until you
-run it again or accept a change. The level push leaves the default branch alone.
+--remotes lets git fetch from the project's own repositories, or push to them,
+with credentials that stay outside. It prints the URLs that this covers; run it
+again after you add a remote. The level push cannot change main, master or the
+default branch, and the level all can.
 
 --revoke exits 1 if a rule was not granted, or is still granted by something else.`,
+		Example: "  opty allow example.com '*.example.org:8443'\n  opty allow --remotes push --save",
 	}, &allow.Scope, func(rules []string) error {
 		allow.Rules = rules
 		return askIn(".", api.OpAllow, allow, &api.None{})
@@ -84,6 +86,10 @@ func publishCommand() *cobra.Command {
 	return grantCommand(&cobra.Command{
 		Use:   "publish [PORT...]",
 		Short: "Expose a port of this project's sessions on the host's loopback; with none, list them",
+		Long: `Expose a port of this project's sessions on the host's 127.0.0.1 and ::1, so that
+a browser can open it. This lasts until the workspace has been idle for ten
+minutes, or the supervisor stops. With no port, it lists what is published.`,
+		Example: "  opty publish 3000\n  opty publish --revoke 3000",
 	}, &publish.Scope, func(ports []string) error {
 		publish.Ports = ports
 		return askIn(".", api.OpPublish, publish, &api.None{})

@@ -67,6 +67,7 @@ func reviewCommand() *cobra.Command {
 		Long: `Show what sessions have changed in their own versions of protected paths, such as
 git's config and hooks, and agents' settings. The host's versions stay as they
 are until you run opty accept. Lines that begin with # are opty's own.`,
+		Example: "  opty review\n  opty review .git/hooks",
 	}, func(selected api.Held) error {
 		if asJSON {
 			_, err := review(selected, func(changes []api.HeldChange) error { return printJSON(changes) })
@@ -125,7 +126,8 @@ func acceptCommand() *cobra.Command {
 		Short: "Apply held changes to the host",
 		Long: `Apply held changes to the host; with no PATH, all. On a terminal it shows them
 and asks. Without one, it applies only what an earlier opty review has shown.
-It exits 1 if a change was left, as when the host's version has changed since.`,
+It exits 1 if it cannot apply a change, for example because the host's version
+has changed since.`,
 	}, func(selected api.Held) error {
 		accept := api.Accept{Held: selected, Environ: os.Environ()}
 		if term.IsTerminal(0) && term.IsTerminal(1) && term.IsTerminal(2) {

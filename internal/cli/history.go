@@ -131,6 +131,7 @@ func diffCommand() *cobra.Command {
 		Long: `Show what an entry of the history changed, as a unified diff. Without an ID, it is
 the entry that opty undo would take. Lines that begin with # are opty's own, and
 control characters are escaped. It exits 1 if there is no such entry.`,
+		Example: "  opty diff\n  opty diff 12 -- src",
 	}, &request.Choice, func() error {
 		for {
 			var page api.DiffPage
@@ -154,9 +155,10 @@ func undoCommand() *cobra.Command {
 	c := choiceCommand(&cobra.Command{
 		Use:   "undo [flags] [ID] [-- PATH...]",
 		Short: "Put back what a command changed",
-		Long: `Put back what an entry of the history changed. Without an ID, it is the newest
-that a session made and that has not been undone, so a second undo goes further
-back. An undo is an entry too: undo that by its ID to redo.
+		Long: `Put back what an entry of the history changed. Without an ID, it takes the
+newest entry that a session made and that has not been undone, so a second undo
+goes further back. An undo is an entry too, and undoing it by its ID redoes the
+change.
 
 If a file has changed since the entry, nothing is undone, and opty exits 1.`,
 		Example: "  opty undo\n  opty undo 12 -- src/main.go",

@@ -114,13 +114,3 @@ func printTable(rows [][]string) error {
 	}
 	return table.Flush()
 }
-
-func completeID(_ *cobra.Command, args []string, _ string) (ids []string, _ cobra.ShellCompDirective) {
-	if len(args) == 0 {
-		sessions, _ := listSessions()
-		for _, s := range sessions {
-			ids = append(ids, s.ID+"\t"+printable.Clip(printable.Command(s.Command), 60))
-		}
-	}
-	return ids, cobra.ShellCompDirectiveNoFileComp
-}

@@ -28,7 +28,9 @@ func policyCommand() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "policy [flags]",
 		Short: "Show what a session started here would get, and why",
-		Args:  operands(0, 0),
+		Long: `Show the limits, paths, hosts and variables that a session started here would
+get, each with its reason. It takes the flags of opty run, and starts no session.`,
+		Args: operands(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			launch, dir, err := flags.launch(nil)
 			if err != nil {

@@ -16,7 +16,7 @@ import (
 // sessionCommand makes a command whose first operand is a session's ID.
 func sessionCommand(use, short string, count int, run func(c *cobra.Command, target api.Target, rest []string) error) *cobra.Command {
 	return &cobra.Command{
-		Use: use, Short: short, Args: operands(count, count), ValidArgsFunction: completeID,
+		Use: use, Short: short, Args: operands(count, count),
 		RunE: func(c *cobra.Command, args []string) error { return run(c, api.Target{ID: args[0]}, args[1:]) },
 	}
 }
@@ -74,6 +74,10 @@ func readCommand() *cobra.Command {
 		}
 		return err
 	})
+	c.Long = `Print a session's output as a person would have seen it, without control
+sequences. Only the last 1,000,000 bytes are kept. For a full-screen program,
+use opty screen.`
+	c.Example = "  opty read $id --tail 20\n  opty read $id --grep error -i"
 	c.Flags().IntVar(&offset, "offset", 0, "begin at line `N`, counted from 0")
 	c.Flags().IntVar(&read.Limit, "limit", 0, "print at most `N` lines (default 500, at most 2000)")
 	c.Flags().IntVar(&read.Tail, "tail", 0, "print the last `N` lines")
@@ -156,6 +160,8 @@ func killCommand() *cobra.Command {
 		tell(target.ID, session.Notices, "")
 		return err
 	})
+	c.Long = `End a session. Its processes get SIGTERM, and SIGKILL after the grace period,
+which is one second by default. The output stays readable, unless you add --cleanup.`
 	c.Flags().BoolVar(&kill.Cleanup, "cleanup", false, "also forget the session and its output")
 	return c
 }

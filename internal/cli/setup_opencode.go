@@ -19,10 +19,10 @@ func setupOpenCodeCommand() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "opencode [--remove]",
 		Short: "Install the OpenCode plugin",
-		Long: `Install the OpenCode plugin, which adds the five PTY tools and runs OpenCode's
-shell tool in the sandbox. It is one file, plugins/opty.js in OpenCode's config
-directory, and your config stays as it is. Run this again after you upgrade or
-move opty.`,
+		Long: `Install the OpenCode plugin, which adds the five PTY tools, runs OpenCode's
+shell tool in the sandbox, and checks the paths of its file tools. It is one
+file, plugins/opty.js in OpenCode's config directory, and your config stays as
+it is. Run this again after you upgrade or move opty.`,
 		Args: operands(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			path, err := pluginPath()

@@ -17,7 +17,7 @@ func registriesCommand() *cobra.Command {
 		Use:   "setup",
 		Short: "Find your agents and package registries; set up OpenCode or a service",
 		Long: `Say what to run for each coding agent that is installed. List the package
-registries that your npm, go, pip and cargo settings name, and offer to allow
+registries that your package managers' settings name, and offer to allow
 them for every project. Without a terminal or --yes, only list them.`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
