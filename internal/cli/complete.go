@@ -93,7 +93,7 @@ func completeProgram(_ *cobra.Command, args []string, typed string) (offered []s
 		}
 	}
 	slices.Sort(offered)
-	return slices.Compact(offered), withFiles
+	return slices.Compact(offered), noFiles
 }
 
 func completeVariable(*cobra.Command, []string, string) (offered []string, _ cobra.ShellCompDirective) {
@@ -149,7 +149,7 @@ func completeHeld(c *cobra.Command, args []string, _ string) (offered []string, 
 
 func completeRule(c *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	if c.Flags().Changed("revoke") {
-		return offerGrants(peek[api.Grants](api.OpGrants, typedScope(c)).Allow), noFiles
+		return offerGrants(peek[api.Grants](api.OpGrants, typedScope(c)).Allow)
 	}
 	return completeDenied(c, args, typed)
 }
@@ -167,7 +167,7 @@ func completeDenied(c *cobra.Command, _ []string, _ string) (offered []string, _
 func completePort(c *cobra.Command, _ []string, _ string) (offered []string, _ cobra.ShellCompDirective) {
 	scope := typedScope(c)
 	if c.Flags().Changed("revoke") {
-		return offerGrants(peek[api.Grants](api.OpGrants, scope).Publish), noFiles
+		return offerGrants(peek[api.Grants](api.OpGrants, scope).Publish)
 	}
 	for _, s := range peek[[]api.Session](api.OpList, api.None{}) {
 		for _, port := range s.Ports {
@@ -179,11 +179,11 @@ func completePort(c *cobra.Command, _ []string, _ string) (offered []string, _ c
 	return offered, noFiles
 }
 
-func offerGrants(grants []api.Grant) (offered []string) {
+func offerGrants(grants []api.Grant) (offered []string, _ cobra.ShellCompDirective) {
 	for _, g := range grants {
 		offered = offer(offered, g.Value, "")
 	}
-	return offered
+	return offered, noFiles
 }
 
 // offer adds a word unless it needs quoting. Sessions choose some of these words, and a

@@ -49,6 +49,7 @@ func checkWorks(t *testing.T, prefix, version string) {
 		harness.Contains(t, e.Outside("opencode-pty-supervisor --version").OK().Stdout, version)
 		harness.Contains(t, e.Opty("setup", "apparmor").OK().Stdout, prefix+"/libexec/opencode-pty-supervisor")
 		harness.Contains(t, e.Read(prefix+"/share/man/man1/opty-run.1"), ".TH", "timeout")
+		e.Outside("cd " + prefix + "/share && ls man/man1/opty-undo.1 man/man1/opencode-pty-supervisor.1 zsh/*/_opty fish/*/opty.fish").OK()
 		harness.Contains(t, e.Exec(e.Command("bash", "-c", `. "$0" && complete -p opty`, prefix+"/share/bash-completion/completions/opty")).OK().Stdout, "opty")
 		e.Outside("cd " + prefix + "/libexec && test -x opencode-pty-client && test -x opencode-pty-mcp").OK()
 	})

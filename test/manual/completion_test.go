@@ -35,7 +35,7 @@ func TestOffers(t *testing.T) {
 		"agent ":           "claude codex gemini " + noFiles,
 		"allow --remotes ": "fetch push all none " + inOrder,
 		"run --remotes ":   "fetch push all none " + inOrder,
-		"run -- opty":      "opty " + files,
+		"run -- opty":      "opty " + noFiles,
 		"run cat ":         files, "why ": files, "cp ": files, "run --ro ": files, "undo 1 -- ": files,
 		"history --project ": dirs, "start --workdir ": dirs,
 		"history ": noFiles, "run --memory ": noFiles,
