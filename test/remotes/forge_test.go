@@ -6,16 +6,14 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/http/cgi"
 	"net/http/httptest"
-	"os"
 	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 
-	h "opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/gitserver"
 )
 
 // A forge has the repositories app.git, lib.git and other.git, whose default branch is trunk. It
@@ -71,36 +69,6 @@ func (f *forge) setIntercept(intercept func(http.ResponseWriter, *http.Request) 
 	f.intercept = intercept
 }
 
-// serveSSH returns the port of an sshd that lets in the holder of key.
-func (f *forge) serveSSH(t *testing.T) string {
-	argv := []string{h.Need(t, "/usr/sbin/sshd", "openssh-server"), "-i", "-f", f.dir + "/config", "-E", f.dir + "/log"}
-	if os.Geteuid() == 0 { // it then insists on a directory that only its service makes
-		argv = append([]string{"unshare", "--mount", "sh", "-c", `mount -t tmpfs -o mode=755 run /run && mkdir /run/sshd && exec "$@"`, "sh"}, argv...)
-	}
-	f.sh(`ssh-keygen -q -t ed25519 -N '' -C ` + canary + ` -f key; ssh-keygen -q -t ed25519 -N '' -f host
-		echo 'echo "$GIT_PROTOCOL $SSH_ORIGINAL_COMMAND" >>~/requests; exec git-shell -c "$SSH_ORIGINAL_COMMAND"' >serve
-		printf '%s\n' "HostKey $PWD/host" "AuthorizedKeysFile $PWD/key.pub" "ForceCommand sh $PWD/serve" "SetEnv HOME=$PWD" 'AcceptEnv GIT_PROTOCOL' \
-			'AuthenticationMethods publickey' 'StrictModes no' 'PermitUserRC no' 'DisableForwarding yes' >config`)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	h.Must(t, err)
-	var serving sync.WaitGroup
-	t.Cleanup(func() {
-		_ = listener.Close()
-		serving.Wait()
-	})
-	serving.Go(func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			serving.Go(func() {
-				socket, _ := conn.(*net.TCPConn).File()
-				cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
-				cmd.Stdin, cmd.Stdout = socket, socket
-				_, _, _ = cmd.Run(), socket.Close(), conn.Close()
-			})
-		}
-	})
-	return portOf(listener)
-}
-
 func portOf(listener net.Listener) string { return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port) }
 
 // serveHTTPS returns the origin of a server that wants the canary as the password.
@@ -129,13 +97,4 @@ func (f *forge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	f.backend(w, r)
 }
 
-func (f *forge) backend(w http.ResponseWriter, r *http.Request) {
-	if file, err := os.OpenFile(f.dir+"/requests", os.O_WRONLY|os.O_APPEND, 0); err == nil {
-		_, _ = file.WriteString(r.Header.Get("Git-Protocol") + " " + r.Method + " " + r.URL.String() + "\n")
-		_ = file.Close()
-	}
-	r.TransferEncoding = nil // package cgi refuses a chunked body, which the backend reads to its end
-	_ = http.NewResponseController(w).EnableFullDuplex()
-	env := []string{"GIT_PROJECT_ROOT=" + f.dir, "GIT_HTTP_EXPORT_ALL=1", "HOME=" + f.dir}
-	(&cgi.Handler{Path: "/usr/bin/git", Args: []string{"http-backend"}, Env: env, Stderr: io.Discard, Logger: log.New(io.Discard, "", 0)}).ServeHTTP(w, r)
-}
+func (f *forge) backend(w http.ResponseWriter, r *http.Request) { gitserver.HTTP(f.dir, w, r) }

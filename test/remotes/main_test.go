@@ -5,9 +5,9 @@ import (
 	"cmp"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 
+	"opencode-pty-supervisor/test/gitserver"
 	h "opencode-pty-supervisor/test/harness"
 )
 
@@ -34,7 +34,7 @@ func newWorld(t *testing.T, uid int, transport string) *world {
 	w := &world{Env: h.NewAs(t, uid), forge: newForge(t)}
 	w.Write("~/.gitconfig", "[user]\nname = Test User\nemail = user@example.com\n[init]\ndefaultBranch = main\n[core]\nfsync = none\n")
 	if transport == ssh {
-		w.useSSH(t)
+		w.useSSH()
 	} else {
 		w.useHTTPS(t)
 	}
@@ -42,18 +42,7 @@ func newWorld(t *testing.T, uid int, transport string) *world {
 	return w
 }
 
-func (w *world) useSSH(t *testing.T) {
-	port := w.serveSSH(t)
-	h.Must(t, os.Chmod(w.Write("~/.ssh/key", w.Read(w.dir+"/key")), 0o600))
-	w.Write("~/.ssh/known_hosts", "[127.0.0.1]:"+port+" "+w.Read(w.dir+"/host.pub"))
-	w.Write("~/.ssh/config", strings.Join([]string{
-		"Host forge.test", "HostName 127.0.0.1", "Port " + port, "User " + w.sh("id -un"), "KexAlgorithms curve25519-sha256",
-		"IdentityFile " + w.Path("~/.ssh/key"), "UserKnownHostsFile " + w.Path("~/.ssh/known_hosts"), "GlobalKnownHostsFile /dev/null", "",
-	}, "\n"))
-	// Without -F, ssh would go by the account's real home.
-	w.global("core.sshCommand", "ssh -F ~/.ssh/config")
-	w.base = "forge.test:" + w.dir + "/"
-}
+func (w *world) useSSH() { w.base = gitserver.SSH(w.Env, w.dir, canary) }
 
 func (w *world) useHTTPS(t *testing.T) {
 	w.base = w.serveHTTPS(t) + "/"

@@ -108,7 +108,7 @@ func TestASessionWithoutAnEnvironment(t *testing.T) {
 
 func TestALargePushTakesLittleMemory(t *testing.T) {
 	w := over(t, https)
-	w.useSSH(t)
+	w.useSSH()
 	w.Config("history = \"off\"\nremotes = \"push\"")
 	// The blob is small in the project, and is sent without compression.
 	w.Outside("git remote add lib " + w.base + "lib.git && truncate -s 200M large && git add large && rm large && git commit -qm large").OK()
