@@ -11,7 +11,7 @@ import (
 )
 
 func TestCostGrowsNoFasterThanTheCrowd(t *testing.T) {
-	few, many := size(10, 50), size(60, 500)
+	few, many := size(10, 200), size(60, 2000)
 	costs := map[int]map[string]float64{}
 	for _, count := range []int{few, many} {
 		if !t.Run(strconv.Itoa(count), func(t *testing.T) { costs[count] = crowd(t, count) }) {

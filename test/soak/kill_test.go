@@ -2,9 +2,12 @@ package soak
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -38,121 +41,172 @@ func TestSIGKILLAtRandomMoments(t *testing.T) {
 	t.Cleanup(func() { _ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0) })
 
 	r := newRig(t)
+	p := r.projects(1)[0]
+	// A kill comes at a random share of the time that the same work took without one.
+	took := map[string]time.Duration{aRun: 40 * time.Millisecond}
+	names := slices.Sorted(maps.Keys(chores))
+	for _, name := range names {
+		c, err := p.prepare(name)
+		harness.Must(t, err)
+		began := time.Now()
+		harness.Must(t, c.work(&user{project: p}))
+		took[name] = time.Since(began)
+		harness.Must(t, c.settle())
+	}
+	// Their number has no factor in common with that of the victims, so each meets each.
+	names = append(names, aRun, aRun)
+
 	before := r.baseline()
 	outcomes := map[string]int{}
-	for round := range size(24, 200) {
-		victim := round % len(victims)
+	for round := range size(len(names)*len(victims), 1000) {
+		victim, name := round%len(victims), names[round%len(names)]
 		if victim == theSupervisor {
 			r.returnsTo(before) // or what the other kills leaked would die with it
 		}
-		outcomes[fmt.Sprintf("%s, status %d", victims[victim], r.killOne(random, victim))]++
+		interrupted, err := p.killOne(random, victim, name, took[name])
+		if err != nil {
+			t.Fatalf("round %d, in which %q lost its %s: %v", round, name, victims[victim], err)
+		}
+		if interrupted {
+			outcomes[name+" by "+victims[victim]]++
+		}
 		if victim == theSupervisor {
 			before = r.baseline()
 		}
-		harness.Must(t, r.served())
 	}
-	t.Log(outcomes)
+	t.Log("interrupted:", outcomes)
+	p.isWhole()
 	r.returnsTo(before)
 	r.stop(unix.SIGTERM)
-	awaitNoDescendant(t)
+	awaitNoneBut(t, 0)
 	harness.Equal(t, r.cgroups(), 0)
 }
 
-// killOne kills a victim at some moment of an `opty run`, beside a background
-// session, and returns the status of the run.
-func (r *rig) killOne(random *rand.Rand, victim int) int {
-	const stubborn = `trap '' HUP; setsid sleep 1000 >/dev/null 2>&1 & `
-	bystander, err := r.background(r.dir, stubborn+"echo ready; wait")
-	harness.Must(r.T, err)
-	streams := []string{"--tty", "--no-tty"}[random.IntN(2)]
-	job := r.Spawn(r.Command("opty", "run", streams, "--", "sh", "-c", stubborn+"cat; echo complete"))
-	if random.IntN(2) == 0 {
-		_ = job.Stdin.Close() // so that the moment may fall in the session's end
+// aRun names the work of stubbornRun, beside the chores.
+const aRun = "run"
+
+// stubbornRun returns an `opty run` that leaves a process. If it waits, it does so until release is called.
+func (p *project) stubbornRun(tty, waits bool) (c chore, release func(), err error) {
+	input, end, err := os.Pipe()
+	if release = func() { _ = end.Close() }; !waits {
+		release() // so that the moment may fall in the session's end
 	}
-	// Squared, since most of what can go wrong does so early.
-	moment, choice := random.Float64(), random.Int()
-	time.Sleep(time.Duration(moment * moment * float64(40*time.Millisecond)))
+	c.work = func(u *user) error {
+		u.input = input
+		streams := map[bool]string{true: "--tty", false: "--no-tty"}[tty]
+		output, err := u.opty("run", streams, "--", "sh", "-c", `trap '' HUP; setsid sleep 1000 >/dev/null 2>&1 & cat; echo complete`)
+		return cmp.Or(err, same(strings.Contains(output, "complete"), true))
+	}
+	c.settle = input.Close
+	return c, release, err
+}
+
+// killOne kills a victim at some moment of a chore, beside a background session.
+func (p *project) killOne(random *rand.Rand, victim int, name string, takes time.Duration) (interrupted bool, err error) {
+	var c chore
+	moment, choice, release := random.Float64(), random.Int(), func() {}
+	if name == aRun {
+		moment *= moment // most of what can go wrong does so early
+		c, release, err = p.stubbornRun(random.IntN(2) == 0, random.IntN(2) == 0)
+	} else {
+		c, err = p.prepare(name)
+	}
+	harness.Must(p.T, err)
+	bystander, err := p.neighbour(p.dir)
+	harness.Must(p.T, err)
+	u, ended := &user{project: p}, make(chan error, 1)
+	go func() { ended <- c.work(u) }()
+	time.Sleep(time.Duration(moment * float64(takes)))
 
 	doomed := false
 	if victim == theClient {
-		harness.Must(r.T, job.Process.Kill())
+		u.kill()
 	} else {
-		target := r.pick(victim, choice)
-		doomed = victim == aWorkspace && len(census.Tree(target.PID)) > 1 // not the one that stands by
-		_ = target.Signal(unix.SIGKILL)                                   // a launcher may have just ended
-		eventually(r.T, func() error { return same(target.Alive(), false) })
+		target := p.pick(victim, choice)
+		_ = target.Signal(unix.SIGKILL) // it may have just ended
+		eventually(p.T, func() error { return same(target.Alive(), false) })
+		doomed = target.hasNeighbour
 	}
-	_ = job.Stdin.Close()
-	result := job.Finish()
-	switch {
-	case result.Status == 0 && !strings.Contains(result.Stdout, "complete"):
-		r.T.Fatalf("a run that lost its %s reported success: %+v", victims[victim], result)
-	case result.Status < 0 && victim != theClient:
-		r.T.Fatalf("a run that lost its %s hung or crashed: %+v", victims[victim], result)
-	case result.Status == 125 && !strings.Contains(result.Stderr, "opty: "):
-		r.T.Fatalf("a run that lost its %s failed without a word: %+v", victims[victim], result)
+	release()
+	err = <-ended
+	// What the work found wrong stays an error. A failure must not be a hang, a crash or silent.
+	f, interrupted := errors.AsType[failure](err)
+	if err != nil && (!interrupted || f.status < 0 && victim != theClient || f.status == 125 && !strings.Contains(f.stderr, "opty: ") || strings.Contains(f.stderr, "goroutine ")) {
+		return interrupted, err
 	}
 
 	if victim == theSupervisor {
-		r.stop(unix.SIGKILL)
-		r.Opty("shutdown") // a client that found nobody has started another
-		awaitNoDescendant(r.T)
-		r.supervise()
-	} else {
-		r.checkBystander(bystander, victim, doomed)
+		p.stop(unix.SIGKILL)
+		p.Opty("shutdown") // a client that found nobody has started another
+		awaitNoneBut(p.T, 0)
+		p.supervise()
+	} else if err := p.checkBystander(bystander, doomed); err != nil {
+		return interrupted, err
 	}
-	return result.Status
+	return interrupted, cmp.Or(c.settle(), p.served())
 }
 
-// pick returns a process at that depth. A launcher counts once more for each
-// process of its session, or the spares would take most of the kills.
-func (r *rig) pick(depth, choice int) census.Process {
-	var lots []census.Process
-	heads := map[int]census.Process{}
+// A target is a process to kill.
+type target struct {
+	census.Process
+	// hasNeighbour says that one is among its descendants.
+	hasNeighbour bool
+}
+
+// pick returns a process at that depth, where the broker's ssh and credential helpers are too.
+// It counts once more for each descendant, or the spares would take most of the kills.
+func (r *rig) pick(depth, choice int) target {
+	var lots []*target
+	heads := map[int]*target{}
 	for _, p := range census.Tree(r.process.PID) {
 		if p.Depth == depth {
-			heads[p.PID] = p
+			heads[p.PID] = &target{Process: p}
 		} else if p.Depth > depth {
 			heads[p.PID] = heads[p.Parent]
 		} else {
 			continue
 		}
-		lots = append(lots, heads[p.PID])
-	}
-	return lots[choice%len(lots)]
-}
-
-func (r *rig) checkBystander(bystander api.Target, victim int, doomed bool) {
-	wait := api.Wait{Target: bystander}
-	if !doomed {
-		wait.TimeoutMs = 1 // only a look: it may well be running
-	}
-	var waited api.Waited
-	harness.Must(r.T, r.ask(api.OpWait, wait, &waited))
-	if code := waited.Session.ExitCode; code != nil && (*code == 0 || victim == theClient) {
-		r.T.Fatalf("after the kill of a %s, a background session ended so: %+v", victims[victim], waited.Session)
-	}
-	harness.Must(r.T, r.remove(bystander))
-	eventually(r.T, func() error {
-		for _, p := range census.Tree(os.Getpid()) {
-			if p.Name == "sh" || p.Name == "cat" || p.Name == "sleep" {
-				return fmt.Errorf("%+v survived the kill of a %s", p, victims[victim])
-			}
+		if lots = append(lots, heads[p.PID]); p.Name == neighbourName {
+			heads[p.PID].hasNeighbour = true
 		}
-		return same(r.holdings().Sessions, 0)
-	})
+	}
+	return *lots[choice%len(lots)]
 }
 
-// awaitNoDescendant reaps orphans, so our own children must have been waited for.
-func awaitNoDescendant(t testing.TB) {
+// checkBystander expects it to run on, unless the kill was of its own launcher or workspace.
+func (p *project) checkBystander(bystander neighbour, doomed bool) error {
+	if doomed {
+		var waited api.Waited
+		harness.Must(p.T, p.ask(api.OpWait, api.Wait{Target: bystander.Target}, &waited))
+		if code := waited.Session.ExitCode; code != nil && *code == 0 {
+			return fmt.Errorf("a background session that was killed ended so: %+v", waited.Session)
+		}
+	} else if err := bystander.answers(p.rig, p.dir); err != nil {
+		return err
+	}
+	harness.Must(p.T, p.remove(bystander.Target))
+	eventually(p.T, func() error { return same(p.holdings().Sessions, 0) })
+	awaitNoneBut(p.T, p.process.PID)
+	return nil
+}
+
+// awaitNoneBut waits until we have no descendant but a supervisor, or 0 for none, and the processes
+// of opty's own beneath it. It reaps orphans, so our own children must have been waited for.
+func awaitNoneBut(t testing.TB, supervisor int) {
 	t.Helper()
 	eventually(t, func() error {
-		left := census.Tree(os.Getpid())[1:]
-		for _, p := range left {
-			_, _ = unix.Wait4(p.PID, nil, unix.WNOHANG, nil)
+		var left []census.Process
+		spared := map[int]bool{}
+		for _, p := range census.Tree(os.Getpid())[1:] {
+			program, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", p.PID))
+			spared[p.PID] = p.PID == supervisor || spared[p.Parent] && strings.HasPrefix(string(program), "opencode-pty-")
+			if !spared[p.PID] {
+				left = append(left, p)
+				_, _ = unix.Wait4(p.PID, nil, unix.WNOHANG, nil)
+			}
 		}
 		if len(left) > 0 {
-			return fmt.Errorf("these outlived the supervisor: %+v", left)
+			return fmt.Errorf("these are left: %+v", left)
 		}
 		return nil
 	})

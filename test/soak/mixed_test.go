@@ -82,6 +82,7 @@ var kinds = map[string]func(r *rig, dir *os.File) error{
 			r.ask(api.OpList, api.None{}, &[]api.Session{}), r.remove(target),
 			same(len(page.Lines), 3), same(strings.Join(screen.Trimmed(), ","), "ready,it,got it"))
 	},
+	"neighbours": neighbours,
 	"watched": func(r *rig, dir *os.File) error {
 		target, err := r.background(dir, "echo ready; read line; exit 3")
 		if err != nil {
@@ -96,6 +97,25 @@ var kinds = map[string]func(r *rig, dir *os.File) error{
 		exit, err := c.Stream(func([]byte) error { return nil })
 		return errors.Join(typeErr, err, same(exit.Status(), 3), r.remove(target))
 	},
+}
+
+// neighbours has a session signal two others, and end one of them. Each session's end takes
+// its own leftover, and no process of another's.
+func neighbours(r *rig, dir *os.File) error {
+	first, err := r.neighbour(dir)
+	if err != nil {
+		return err
+	}
+	second, err := r.neighbour(dir)
+	if err != nil {
+		return err
+	}
+	var waited api.Waited
+	return errors.Join(
+		plain("", 0, "sh", "-ec", "setsid sleep 1000 & kill -0 $2; kill $1", "sh", first.shell, first.leftover)(r, dir),
+		r.ask(api.OpWait, api.Wait{Target: first.Target}, &waited), same(waited.Session.ExitCode != nil && *waited.Session.ExitCode == 143, true),
+		plain("", 1, "sh", "-c", `grep -qs '^State:.[^ZX]' /proc/$0/status || exit 1`, first.leftover)(r, dir),
+		second.answers(r, dir), r.remove(first.Target), r.remove(second.Target))
 }
 
 func plain(output string, status int, argv ...string) func(*rig, *os.File) error {
@@ -119,11 +139,8 @@ func (r *rig) launch(dir *os.File, launch api.Launch, status int) error {
 func TestMixedSessionsLeaveNothing(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	dirs := []*os.File{r.dir}
-	for _, name := range []string{"~/code/second", "~/code/third"} {
-		r.Outside("git init -q " + r.Path(name)).OK()
-		dirs = append(dirs, r.Open(name))
-	}
+	projects := r.projects(2)
+	dirs := []*os.File{r.dir, projects[0].dir, projects[1].dir}
 	r.Write("~/.npm/_cacache/entry", "for an overlay")
 	for i := range trees {
 		r.Write(fmt.Sprintf("~/trees/%d/entry", i), "")
@@ -134,13 +151,27 @@ func TestMixedSessionsLeaveNothing(t *testing.T) {
 			t.Fatalf("%s: %v", name, err)
 		}
 	}
+	choreNames := slices.Sorted(maps.Keys(chores))
+	for _, name := range choreNames {
+		if err := projects[0].do(name); err != nil {
+			t.Fatalf("%s: %v", name, err)
+		}
+	}
 	mounts, files := r.mostInAWorkspace()
 	before := r.baseline()
 
-	inParallel(t, size(300, 10_000), func(i int) error {
+	// Each number is at least one session. A chore costs as much as some dozens.
+	const choreEvery = 30
+	inParallel(t, size(300, 100_000), func(i int) (err error) {
 		random := rand.New(rand.NewPCG(1, uint64(i)))
 		name := names[random.IntN(len(names))]
-		if err := kinds[name](r, dirs[random.IntN(len(dirs))]); err != nil {
+		if i%choreEvery == 0 {
+			name = choreNames[i/choreEvery%len(choreNames)]
+			err = projects[random.IntN(len(projects))].do(name)
+		} else {
+			err = kinds[name](r, dirs[random.IntN(len(dirs))])
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		return nil
@@ -155,6 +186,9 @@ func TestMixedSessionsLeaveNothing(t *testing.T) {
 		}
 		return nil
 	})
+	for _, p := range projects {
+		p.isWhole()
+	}
 	r.returnsTo(before)
 	harness.Equal(t, r.Outside(`find ~/.local/state -name file`).OK().Stdout, "")
 }

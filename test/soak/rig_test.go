@@ -1,8 +1,10 @@
 // Package soak puts a supervisor under load and abuse, and checks that it stays
-// correct and gives everything back. OPTY_SOAK=full selects the long form.
+// correct and gives everything back. OPTY_SOAK=full selects the long form, and
+// OPTY_SOAK_DIVISOR divides its counts.
 package soak
 
 import (
+	"cmp"
 	"debug/buildinfo"
 	"errors"
 	"fmt"
@@ -10,6 +12,7 @@ import (
 	"os/exec"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -26,13 +29,16 @@ import (
 // patience ends a wait that has failed. No test may depend on it to pass.
 const patience = 3 * time.Minute
 
-var full = os.Getenv("OPTY_SOAK") == "full"
+var (
+	full       = os.Getenv("OPTY_SOAK") == "full"
+	divisor, _ = strconv.Atoi(cmp.Or(os.Getenv("OPTY_SOAK_DIVISOR"), "1"))
+)
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
 func size(short, long int) int {
 	if full {
-		return long
+		return max(short, long/divisor)
 	}
 	return short
 }
@@ -161,6 +167,38 @@ func (r *rig) background(dir *os.File, script string) (api.Target, error) {
 	c.Close()
 	target := api.Target{ID: started.ID}
 	return target, r.await(target, "ready")
+}
+
+// A neighbour is a background session, with the numbers of its two processes as other sessions see them.
+type neighbour struct {
+	api.Target
+	shell, leftover string
+}
+
+// neighbourName is that of a neighbour's shell.
+const neighbourName = "neighbour"
+
+func (r *rig) neighbour(dir *os.File) (n neighbour, err error) {
+	n.Target, err = r.background(dir, `printf `+neighbourName+` >/proc/$$/comm; trap '' HUP; trap 'echo signalled' USR1
+		setsid sleep 1000 >/dev/null 2>&1 & echo $$ $! ready; while kill -0 $!; do wait; done`)
+	if err != nil {
+		return n, err
+	}
+	var page api.Page
+	if err := r.ask(api.OpRead, api.Read{Target: n.Target}, &page); err != nil {
+		return n, err
+	}
+	_, err = fmt.Sscanf(page.Lines[0].Text, "%s %s ready", &n.shell, &n.leftover)
+	return n, err
+}
+
+// answers checks that a new session sees both processes alive, and that its signal arrives.
+func (n neighbour) answers(r *rig, dir *os.File) error {
+	const script = `grep -q '^State:.[^ZX]' /proc/$1/status && cat /proc/$0/comm && kill -USR1 $0`
+	if err := plain(neighbourName+"\r\n", 0, "sh", "-c", script, n.shell, n.leftover)(r, dir); err != nil {
+		return fmt.Errorf("signal %+v: %w", n, err)
+	}
+	return r.await(n.Target, "signalled")
 }
 
 func (r *rig) await(target api.Target, pattern string) error {
