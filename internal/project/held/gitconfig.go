@@ -11,8 +11,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"opencode-pty-supervisor/internal/policy/gitconfig"
 )
 
@@ -145,12 +143,13 @@ func (st *Store) rewriteCopy(s *slot, host version, edit func(inside []byte) []b
 // drop the guards. We take the lock only to keep git out, since sessions can write it.
 func (st *Store) writeKeys(s *slot, keys []gitconfig.Change) error {
 	lock := s.Path + ".lock"
-	if err := create(lock, textFile([]byte(lockMark))); errors.Is(err, fs.ErrExist) {
+	release, err := st.takeLock(lock)
+	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%w; if no git is running, remove %s", errLocked, lock)
 	} else if err != nil {
 		return err
 	}
-	defer func() { _ = at(lock, unix.Unlink) }()
+	defer release()
 	old, err := read(s.Path)
 	if err != nil || old.Kind != File || !bytes.Equal(old.Data, s.Text) {
 		return cmp.Or(err, errChanged)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/gob"
 	"errors"
+	"io/fs"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -18,24 +19,50 @@ type journalEntry struct {
 	Path     string
 	Old, New []byte
 	Perm     uint32
-	// Lock is git's lock for the file, if we hold that.
+	// Lock is git's lock for the file, if we hold that. An entry may have nothing else.
 	Lock string
 }
 
 // writeInPlace changes a file of the host's. A rename would drop the guards that are mounted on it.
 func (st *Store) writeInPlace(path string, old, v version, lock string) error {
-	var entry bytes.Buffer
-	err := gob.NewEncoder(&entry).Encode(journalEntry{path, old.Data, v.Data, v.Perm, lock})
-	if err == nil {
-		err = cmp.Or(replace(st.dir+"/journal", textFile(entry.Bytes())), flush(st.dir+"/journal"))
-	}
+	err := cmp.Or(st.writeJournal(journalEntry{path, old.Data, v.Data, v.Perm, lock}), flush(st.dir+"/journal"))
 	if err != nil {
 		return err
 	}
 	if err = overwrite(path, v); err != nil {
 		_ = overwrite(path, old) // which needs no more space than the file had
 	}
-	return errors.Join(err, flush(path), os.Remove(st.dir+"/journal"))
+	if err = errors.Join(err, flush(path)); lock != "" {
+		return err // the journal goes after the lock
+	}
+	return errors.Join(err, os.Remove(st.dir+"/journal"))
+}
+
+func (st *Store) writeJournal(entry journalEntry) error {
+	var data bytes.Buffer
+	if err := gob.NewEncoder(&data).Encode(entry); err != nil {
+		return err
+	}
+	return replace(st.dir+"/journal", textFile(data.Bytes()))
+}
+
+// takeLock takes one of git's on the host. The journal names it for as long as it exists, since
+// a lock that a crash has left would stop the user's git.
+func (st *Store) takeLock(lock string) (release func(), err error) {
+	if _, err := os.Lstat(lock); err == nil { // a journal for each try would make the store out of date again
+		return nil, fs.ErrExist
+	}
+	if err := st.writeJournal(journalEntry{Lock: lock}); err != nil {
+		return nil, err
+	}
+	// A symlink has its mark from its first moment. Some file systems have none.
+	if err = create(lock, symlink(lockMark)); err != nil && !errors.Is(err, fs.ErrExist) {
+		err = create(lock, textFile([]byte(lockMark)))
+	}
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(st.dir+"/journal"))
+	}
+	return func() { _, _ = at(lock, unix.Unlink), os.Remove(st.dir+"/journal") }, nil
 }
 
 func flush(path string) error {
