@@ -11,7 +11,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/coder/websocket"
 	"golang.org/x/sys/unix"
 )
 
@@ -47,8 +46,8 @@ func (c *connection) startServer(cmd *exec.Cmd, initialize json.RawMessage) (*ex
 	}
 	go func() {
 		for lines.Scan() {
-			if s.admit(lines.Bytes(), s.cmd.Path == c.run.pass.Opty) {
-				_ = c.codex.Write(c.ctx, websocket.MessageText, lines.Bytes())
+			if m := s.admit(lines.Bytes(), s.cmd.Path == c.run.pass.Opty); m != nil {
+				c.reply(m)
 			}
 		}
 		_, _ = s.input.Close(), cmd.Wait()
@@ -64,18 +63,26 @@ func (c *connection) startServer(cmd *exec.Cmd, initialize json.RawMessage) (*ex
 }
 
 // admit keeps a server in a session, which commands can tamper with, from speaking for the outer one.
-func (s *execServer) admit(line []byte, isInner bool) bool {
-	var m message
+// It returns the message to pass on, or nil. Codex must get that and not the line, which can have a key twice.
+func (s *execServer) admit(line []byte, isInner bool) (m map[string]json.RawMessage) {
+	// A struct would also take "Method" for "method", and Codex does not.
 	if json.Unmarshal(line, &m) != nil {
-		return false
+		return nil
 	}
-	if m.Method != "" {
-		return m.ID == nil && (!isInner || !strings.HasPrefix(m.Method, "process/"))
+	if m["method"] != nil {
+		var method string
+		if json.Unmarshal(m["method"], &method) != nil || m["id"] != nil || isInner && strings.HasPrefix(method, "process/") {
+			return nil
+		}
+		return m
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer delete(s.pending, string(m.ID))
-	return s.pending[string(m.ID)]
+	if !s.pending[string(m["id"])] {
+		return nil
+	}
+	delete(s.pending, string(m["id"]))
+	return m
 }
 
 func (s *execServer) send(m message) error {
