@@ -90,7 +90,7 @@ func evaluated(script string) string {
 	_, rest, _ := strings.Cut(script, " && eval ")
 	for word, err := range syntax.NewParser().WordsSeq(strings.NewReader(rest)) {
 		if err == nil {
-			command, _ := expand.Literal(nil, word)
+			command, _ := expand.Literal(&expand.Config{ProcSubst: func(*syntax.ProcSubst) (string, error) { return "", nil }}, word)
 			return command
 		}
 	}

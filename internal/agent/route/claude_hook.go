@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -98,11 +99,12 @@ func (p pass) checkNestedSkills(paths []string) error {
 	return nil
 }
 
-// hasHooks looks at a skill's front matter. Claude Code repairs YAML that is invalid, so that is only searched.
+// hasHooks looks at a skill's front matter. Claude Code repairs YAML that is invalid, so all but
+// one valid document is only searched.
 func hasHooks(skill []byte) bool {
 	header, _, _ := bytes.Cut(bytes.TrimSpace(skill), []byte("\n---"))
 	var keys map[string]any
-	if yaml.Unmarshal(header, &keys) == nil {
+	if documents := yaml.NewDecoder(bytes.NewReader(header)); documents.Decode(&keys) == nil && errors.Is(documents.Decode(new(any)), io.EOF) {
 		return keys["hooks"] != nil
 	}
 	return bytes.HasPrefix(header, []byte("---")) && (bytes.Contains(header, []byte("hooks")) || bytes.Contains(header, []byte(`\`)))
