@@ -52,7 +52,8 @@ func Parse(text string) (URL, bool) {
 	}
 	before, _, hasAt := strings.Cut(u.Path, "@")
 	isPassword := hasAt && !strings.Contains(before, "/") // as in user:password@host:path
-	return u, plainHost.MatchString(u.Host) && isPlainText(u.Path) && u.Path[0] != '-' && !isPassword
+	isHost := strings.Contains(u.Path, "@[")              // to git, a host in brackets begins there
+	return u, plainHost.MatchString(u.Host) && isPlainText(u.Path) && u.Path[0] != '-' && !isPassword && !isHost
 }
 
 func parseWeb(text string) (URL, bool) {

@@ -85,8 +85,12 @@ func (u *use) relayReport(p *push, server io.Reader, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if p.has("side-band-64k") {
-		report.Truncate(max(report.Len()-len(flush), 0))
+	if p.has("side-band-64k") && report.Len() > 0 { // it then has a flush of its own, which must come after our lines
+		rest := bytes.NewReader(report.Bytes())
+		if eachPacket(rest, func([]byte) error { return nil }) != nil {
+			return errMalformed
+		}
+		report.Truncate(report.Len() - rest.Len() - len(flush))
 	}
 	return u.writeReport(p, out, report.String())
 }
