@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -122,10 +123,10 @@ func (p *project) killOne(random *rand.Rand, victim int, name string, takes time
 	if victim == theClient {
 		u.kill()
 	} else {
-		target := p.pick(victim, choice)
+		var target census.Process
+		target, doomed = p.pick(victim, choice)
 		_ = target.Signal(unix.SIGKILL) // it may have just ended
 		eventually(p.T, func() error { return same(target.Alive(), false) })
-		doomed = target.hasNeighbour
 	}
 	release()
 	err = <-ended
@@ -146,34 +147,35 @@ func (p *project) killOne(random *rand.Rand, victim int, name string, takes time
 	return interrupted, cmp.Or(c.settle(), p.served())
 }
 
-// A target is a process to kill.
-type target struct {
-	census.Process
-	// hasNeighbour says that one is among its descendants.
-	hasNeighbour bool
-}
-
-// pick returns a process at that depth, where the broker's ssh and credential helpers are too.
-// It counts once more for each descendant, or the spares would take most of the kills.
-func (r *rig) pick(depth, choice int) target {
-	var lots []*target
-	heads := map[int]*target{}
+// pick returns a process at that depth, where the broker's ssh and credential helpers are too. It
+// counts once more for each descendant, or the spares would take most of the kills. The neighbour
+// is doomed by the end of an ancestor, or of PID 1 of its namespace, which is beside its launcher.
+func (r *rig) pick(depth, choice int) (target census.Process, dooms bool) {
+	var lots []census.Process
+	var neighbour census.Process
+	all, heads := map[int]census.Process{}, map[int]census.Process{}
 	for _, p := range census.Tree(r.process.PID) {
+		if all[p.PID] = p; p.Name == neighbourName {
+			neighbour = p
+		}
 		if p.Depth == depth {
-			heads[p.PID] = &target{Process: p}
+			heads[p.PID] = p
 		} else if p.Depth > depth {
 			heads[p.PID] = heads[p.Parent]
 		} else {
 			continue
 		}
-		if lots = append(lots, heads[p.PID]); p.Name == neighbourName {
-			heads[p.PID].hasNeighbour = true
-		}
+		lots = append(lots, heads[p.PID])
 	}
-	return *lots[choice%len(lots)]
+	target = lots[choice%len(lots)]
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", target.PID))
+	isItsInit := depth == aLauncher && firstInNamespace.Match(status) && target.Parent == all[neighbour.Parent].Parent
+	return target, heads[neighbour.PID] == target || isItsInit
 }
 
-// checkBystander expects it to run on, unless the kill was of its own launcher or workspace.
+var firstInNamespace = regexp.MustCompile(`\nNSpid:.*\t1\n`)
+
+// checkBystander expects it to run on, unless the kill has doomed it.
 func (p *project) checkBystander(bystander neighbour, doomed bool) error {
 	if doomed {
 		var waited api.Waited
