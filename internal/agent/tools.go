@@ -6,12 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"opencode-pty-supervisor/internal/agent/shell"
 	"opencode-pty-supervisor/internal/agent/tools"
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/printable"
 	"opencode-pty-supervisor/internal/session"
 	"opencode-pty-supervisor/internal/terminal/console"
@@ -120,7 +120,7 @@ func (t toolCall) launchIfPermitted(ctx context.Context, launch *api.Launch) (*s
 		return nil, nil, err
 	}
 	ask := api.Ask{Shell: shell.Resources(launch.Argv)}
-	if !strings.HasPrefix(before.Path+"/", p.Project+"/") {
+	if !pathname.Within(before.Path, p.Project) {
 		ask.ExternalDirectory = before.Path
 	}
 	if err := t.confirm(ask); err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -237,11 +238,7 @@ func (p *probe) noteSealed(dir string, err error) {
 	}
 }
 
-// within reports whether path is dir or lies beneath it.
-func within(path, dir string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
-}
+func within(path, dir string) bool { return pathname.Within(path, dir) }
 
 // parentOf is filepath.Dir for a clean, absolute path, without the cost of cleaning it again.
 func parentOf(path string) string { return path[:max(strings.LastIndexByte(path, '/'), 1)] }

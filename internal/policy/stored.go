@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"opencode-pty-supervisor/internal/nofollow"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -28,7 +30,7 @@ func (p *Policy) OpenStored(storage Storage, path string) (*os.File, error) {
 		return nil, fmt.Errorf("%s is not in the private home or /tmp. What sessions see there is the host's own, so use cp", name)
 	}
 	// A session may have swapped in a symlink or a pipe meanwhile.
-	fd, err := unix.Openat2(unix.AT_FDCWD, onHost, &unix.OpenHow{Flags: unix.O_RDONLY | unix.O_NONBLOCK | unix.O_NOCTTY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	fd, err := nofollow.OpenFD(onHost, unix.O_RDONLY, 0)
 	if errors.Is(err, unix.ENOENT) && !within(at, p.host.Home) {
 		return nil, fmt.Errorf("the sessions of this project have no %s. Their /tmp is removed after ten idle minutes, and when the supervisor stops", name)
 	} else if err != nil {

@@ -17,6 +17,7 @@ package project
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -45,15 +46,17 @@ func Name(project, profile string) string {
 		}
 		return -1
 	}, filepath.Base(project))
-	hash := sha256.Sum256([]byte(project + "\x00" + profile))
-	return fmt.Sprintf("%.40s-%x", name, hash[:12])
+	return fmt.Sprintf("%.40s-%s", name, Hash(project+"\x00"+profile))
+}
+
+// Hash returns the HASH in the names of stored files. It is part of the stored format too.
+func Hash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:12])
 }
 
 // Exposure returns the file that exists if sessions could ever write the tree.
-func (d Dir) Exposure(tree string) string {
-	hash := sha256.Sum256([]byte(tree))
-	return fmt.Sprintf("%s/exposed/%x", d, hash[:12])
-}
+func (d Dir) Exposure(tree string) string { return string(d) + "/exposed/" + Hash(tree) }
 
 // Expose records that sessions can write the tree, for good: what they planted
 // there outlasts their home.

@@ -1,7 +1,6 @@
 package project
 
 import (
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -9,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"opencode-pty-supervisor/internal/nofollow"
 
 	"golang.org/x/sys/unix"
 )
@@ -55,19 +56,14 @@ func (s *Storage) clearWayTo(mountPoints []string) (moved bool) {
 }
 
 func makeDir(dir string) error {
-	parent, err := unix.Openat2(unix.AT_FDCWD, path.Dir(dir), &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	if err != nil {
-		return err
-	}
-	defer unix.Close(parent)
-	return unix.Mkdirat(parent, path.Base(dir), 0o755)
+	return nofollow.At(dir, func(parent int, base string) error { return unix.Mkdirat(parent, base, 0o755) })
 }
 
 // openUp gives a directory's owner all access to it.
 func openUp(dirfd int, name string) {
 	fd, err := unix.Openat2(dirfd, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 	if err == nil {
-		_ = unix.Chmod(fmt.Sprintf("/proc/self/fd/%d", fd), uint32(ownerAccess))
+		_ = unix.Chmod(nofollow.FDPath(fd), uint32(ownerAccess))
 		_ = unix.Close(fd)
 	}
 }

@@ -1,17 +1,16 @@
 package project
 
 import (
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/filelock"
+	"opencode-pty-supervisor/internal/nofollow"
+	"opencode-pty-supervisor/internal/pathname"
 )
 
 // A mount leaves an empty file or directory in the private home. A later session without that
@@ -44,9 +43,7 @@ func (s *Storage) Claim(points []string) *Claim {
 		c.records, c.Changed, s.points[point] = append(c.records, record), c.Changed || isNew, true
 	}
 	for point := range s.points {
-		overlaps := func(own string) bool {
-			return strings.HasPrefix(own+"/", point+"/") || strings.HasPrefix(point, own+"/")
-		}
+		overlaps := func(own string) bool { return pathname.Within(own, point) || pathname.Within(point, own) }
 		if slices.ContainsFunc(points, overlaps) {
 			continue
 		}
@@ -66,10 +63,7 @@ func (c *Claim) Release() {
 	}
 }
 
-func (s *Storage) pointRecord(point string) string {
-	sum := sha256.Sum256([]byte(point))
-	return fmt.Sprintf("%s/points/%x", s.kept, sum[:12])
-}
+func (s *Storage) pointRecord(point string) string { return s.kept + "/points/" + Hash(point) }
 
 func (s *Storage) recordedPoints() map[string]bool {
 	points := map[string]bool{}
@@ -119,15 +113,13 @@ func (s *Storage) isUnclaimed(name, point string) bool {
 	return name == point || unix.Access(s.pointRecord(name), unix.F_OK) != nil
 }
 
+// removeEmpty removes an empty file or directory, and reports whether it did.
 func removeEmpty(file string) bool {
-	parent, err := unix.Openat2(unix.AT_FDCWD, path.Dir(file), &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-	if err != nil {
-		return false
-	}
-	defer unix.Close(parent)
-	var stat unix.Stat_t
-	if unix.Fstatat(parent, path.Base(file), &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG {
-		return stat.Size == 0 && unix.Unlinkat(parent, path.Base(file), 0) == nil
-	}
-	return unix.Unlinkat(parent, path.Base(file), unix.AT_REMOVEDIR) == nil
+	return nofollow.At(file, func(parent int, base string) error {
+		var stat unix.Stat_t
+		if unix.Fstatat(parent, base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Size == 0 {
+			return unix.Unlinkat(parent, base, 0)
+		}
+		return unix.Unlinkat(parent, base, unix.AT_REMOVEDIR)
+	}) == nil
 }

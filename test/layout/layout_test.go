@@ -15,7 +15,7 @@ const module = "opencode-pty-supervisor/"
 // layers go from the bottom up. A package imports only from lower layers. One that is
 // not listed belongs with the directory that holds it.
 var layers = [][]string{
-	{"wire", "seccomp", "cgroup", "deploy", "plugin", "internal/filelock", "internal/roster", "internal/threads", "internal/version"},
+	{"wire", "seccomp", "cgroup", "deploy", "plugin", "internal/filelock", "internal/nofollow", "internal/pathname", "internal/roster", "internal/threads", "internal/version"},
 	{"sandbox", "internal/api", "internal/install", "internal/printable", "internal/rewrite", "internal/socket", "internal/terminal"},
 	{"internal/client", "internal/policy"},
 	{"internal/project"},

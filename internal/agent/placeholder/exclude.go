@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"opencode-pty-supervisor/internal/nofollow"
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/project"
 )
 
@@ -46,7 +48,7 @@ func (p Place) followGitLink(workTree, gitDir string) exclusion {
 	if parent := filepath.Dir(gitDir); filepath.Base(parent) == "worktrees" {
 		gitDir = filepath.Dir(parent)
 	}
-	if err != nil || p.GitDir == "" || !strings.HasPrefix(gitDir+"/", p.GitDir+"/") {
+	if err != nil || p.GitDir == "" || !pathname.Within(gitDir, p.GitDir) {
 		return exclusion{}
 	}
 	return exclusion{gitDir + "/info/exclude", workTree}
@@ -57,18 +59,18 @@ func (e exclusion) set(path string, excluded bool) error {
 	if strings.Contains(path, "\n") {
 		return nil
 	}
-	flags := unix.O_RDWR
+	flags, perm := unix.O_RDWR, uint32(0)
 	if excluded {
-		flags |= unix.O_CREAT
+		flags, perm = flags|unix.O_CREAT, 0o644
 		_ = mkdir(filepath.Dir(e.File))
 	}
-	pattern := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(strings.TrimPrefix(path, e.WorkTree))
-	lines := []byte(project.ExcludeMark + keyOf(path) + "\n" + pattern + "\n")
+	pattern := pathname.EscapeGlob(strings.TrimPrefix(path, e.WorkTree))
+	lines := []byte(project.ExcludeMark + project.Hash(path) + "\n" + pattern + "\n")
 	// Opening it for writing is an event for all that watch the repository.
 	if bytes.Contains(read(e.File), lines) == excluded {
 		return nil
 	}
-	file, err := open(e.File, flags)
+	file, err := nofollow.Open(e.File, flags, perm)
 	if err != nil {
 		return err
 	}

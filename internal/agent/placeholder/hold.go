@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/filelock"
+	"opencode-pty-supervisor/internal/project"
 )
 
 // settleTime lets an editor or git finish replacing a file before a placeholder
@@ -116,7 +117,7 @@ func (h *Hold) each(work func(Place, *os.File) error) error {
 		return nil
 	}
 	for i, place := range h.places {
-		err := h.keeper.locked(keyOf(place.Path), func() error {
+		err := h.keeper.locked(project.Hash(place.Path), func() error {
 			if i == len(h.records) {
 				file, err := os.OpenFile(h.keeper.recordOf(place.Path), os.O_RDWR|os.O_CREATE, 0o600)
 				if err != nil {
@@ -152,6 +153,6 @@ func (h *Hold) Release() {
 	h.records = nil
 	h.mu.Unlock()
 	for _, place := range held {
-		h.keeper.sweep(keyOf(place.Path))
+		h.keeper.sweep(project.Hash(place.Path))
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/filelock"
+	"opencode-pty-supervisor/internal/nofollow"
+	"opencode-pty-supervisor/internal/project"
 )
 
 // A Keeper is the directory of records, which a user's supervisors share.
@@ -29,7 +31,7 @@ func (k Keeper) Has(path string) bool {
 	return r != nil && k.isInert(r)
 }
 
-func (k Keeper) recordOf(path string) string { return filepath.Join(string(k), keyOf(path)) }
+func (k Keeper) recordOf(path string) string { return filepath.Join(string(k), project.Hash(path)) }
 
 func (k Keeper) isInert(r *record) bool {
 	switch {
@@ -49,7 +51,7 @@ func (k Keeper) update(place Place, file *os.File, in exclusion) error {
 		return err
 	}
 	if k.isStray(place.Path) {
-		_ = at(place.Path, os.Remove)
+		_ = nofollow.ByName(place.Path, os.Remove)
 	}
 	if k.isLinked(place.Path) {
 		_ = k.adopt(place.Path) // if that fails, the link leads to the file meanwhile
@@ -90,7 +92,7 @@ func (k Keeper) create(place Place) error {
 	if err := os.MkdirAll(filepath.Dir(target), 0o700); err != nil {
 		return err
 	}
-	return at(place.Path, func(name string) error { return unix.Symlink(target, name) })
+	return nofollow.ByName(place.Path, func(name string) error { return unix.Symlink(target, name) })
 }
 
 // list hides a placeholder from the repository that it is in, and from no other.

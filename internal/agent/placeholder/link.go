@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 	"strings"
 
+	"opencode-pty-supervisor/internal/nofollow"
+	"opencode-pty-supervisor/internal/project"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -21,7 +24,7 @@ const targetsSuffix = ".targets"
 var errBeingWritten = errors.New("it is still being written")
 
 func (k Keeper) target(path string) string {
-	return filepath.Join(string(k)+targetsSuffix, keyOf(path), filepath.Base(path))
+	return filepath.Join(string(k)+targetsSuffix, project.Hash(path), filepath.Base(path))
 }
 
 func (k Keeper) isLinked(path string) bool {
@@ -41,7 +44,7 @@ func (k Keeper) isStray(path string) bool {
 
 // moveWritten renames what was written through the link over it.
 func (k Keeper) moveWritten(path string) error {
-	return at(path, func(name string) error { return os.Rename(k.target(path), name) })
+	return nofollow.ByName(path, func(name string) error { return os.Rename(k.target(path), name) })
 }
 
 // adopt replaces the link by what was written through it, if anything was.
@@ -60,7 +63,7 @@ func (k Keeper) adopt(path string) error {
 	if _, err := unix.FcntlInt(written.Fd(), unix.F_SETLEASE, unix.F_RDLCK); errors.Is(err, unix.EAGAIN) {
 		return errBeingWritten
 	}
-	return at(path, func(name string) error { return copyOver(written, name) })
+	return nofollow.ByName(path, func(name string) error { return copyOver(written, name) })
 }
 
 // copyOver uses no temporary name, since a session could write to that unnoticed.

@@ -18,15 +18,14 @@
 package placeholder
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
+
+	"opencode-pty-supervisor/internal/nofollow"
 
 	"golang.org/x/sys/unix"
 )
@@ -51,14 +50,9 @@ type Litter struct {
 	Packages string
 }
 
-func keyOf(path string) string {
-	hash := sha256.Sum256([]byte(path))
-	return fmt.Sprintf("%x", hash[:12])
-}
-
 // hasOnlyLitter reports whether the directory is there, and holds nothing of the user's.
 func (p Place) hasOnlyLitter() bool {
-	dir, err := open(p.Path, unix.O_RDONLY|unix.O_DIRECTORY)
+	dir, err := nofollow.Open(p.Path, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return false
 	}
@@ -84,41 +78,15 @@ func (p Place) hasOnlyLitter() bool {
 // remove takes only the litter out of a directory, so a file that has just arrived keeps it.
 func (p Place) remove() error {
 	for _, name := range p.Litter.Names {
-		if err := at(p.Path+"/"+name, os.RemoveAll); err != nil {
+		if err := nofollow.ByName(p.Path+"/"+name, os.RemoveAll); err != nil {
 			return err
 		}
 	}
-	return at(p.Path, os.Remove)
-}
-
-// at gives work a name for path that no symlink in its directories can redirect.
-func at(path string, work func(name string) error) error {
-	dir, err := open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	return work(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
-}
-
-// open follows no symlink, since sessions write all these directories.
-func open(path string, flags int) (*os.File, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS}
-	if flags&unix.O_PATH == 0 {
-		how.Flags |= unix.O_NONBLOCK
-	}
-	if flags&unix.O_CREAT != 0 {
-		how.Mode = 0o644
-	}
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, &how)
-	if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
-	}
-	return os.NewFile(uintptr(fd), path), nil
+	return nofollow.ByName(p.Path, os.Remove)
 }
 
 func mkdir(path string) error {
-	return at(path, func(name string) error { return unix.Mkdir(name, 0o755) })
+	return nofollow.ByName(path, func(name string) error { return unix.Mkdir(name, 0o755) })
 }
 
 func exists(path string) bool {
@@ -127,7 +95,7 @@ func exists(path string) bool {
 }
 
 func read(path string) []byte {
-	file, err := open(path, unix.O_RDONLY)
+	file, err := nofollow.Open(path, unix.O_RDONLY, 0)
 	if err != nil {
 		return nil
 	}

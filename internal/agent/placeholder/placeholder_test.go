@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"opencode-pty-supervisor/internal/project"
 	h "opencode-pty-supervisor/test/harness"
 )
 
@@ -142,7 +143,7 @@ func TestWhatTheReleaseLeftIsSweptUp(t *testing.T) {
 	write(t, "opencode.jsonc", "edited")
 	for _, name := range []string{"/.opencode", "/opencode.json", "/opencode.jsonc"} {
 		write(t, k.recordOf(top+name), strings.Join([]string{top + name, top + "/.git/info/exclude", top}, "\x00"))
-		write(t, ".git/info/exclude", fmt.Sprintf("# opty's stand-in %s\n%s\n%s", keyOf(top+name), name, text(".git/info/exclude")))
+		write(t, ".git/info/exclude", fmt.Sprintf("# opty's stand-in %s\n%s\n%s", project.Hash(top+name), name, text(".git/info/exclude")))
 	}
 	k.Sweep()
 	h.Equal(t, entries(".")+entries(string(k))+text(".git/info/exclude"), ".git opencode.jsonc mine")

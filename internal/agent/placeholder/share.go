@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/filelock"
+	"opencode-pty-supervisor/internal/project"
 )
 
 // In returns the keeper of a state directory.
@@ -26,7 +27,7 @@ func (k Keeper) Share(paths []string) (release func()) {
 			filelock.Release(record)
 		}
 		for _, path := range paths {
-			k.sweep(keyOf(path))
+			k.sweep(project.Hash(path))
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"opencode-pty-supervisor/internal/pathname"
 )
 
 // startParams are all of a process/start that the outer server gets. What a later version adds is dropped.
@@ -95,7 +97,7 @@ func (c *connection) startParams(raw json.RawMessage) (json.RawMessage, error) {
 		start.Argv[1] = "-c"
 	}
 	// Another directory may exist only inside, as one in /tmp does.
-	if dir := pathOf(start.Dir); !strings.HasPrefix(dir+"/", p.Project+"/") {
+	if dir := pathOf(start.Dir); !pathname.Within(dir, p.Project) {
 		start.Argv, start.Dir = append([]string{"/bin/sh", "-c", `cd "$0" && exec "$@"`, dir}, start.Argv...), (&url.URL{Scheme: "file", Path: p.Dir}).String()
 	}
 	start.Argv, start.Env = p.command(flags, start.Argv...), env

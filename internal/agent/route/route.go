@@ -27,6 +27,7 @@ import (
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/client"
 	"opencode-pty-supervisor/internal/install"
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/printable"
 	"opencode-pty-supervisor/internal/roster"
 )
@@ -185,7 +186,7 @@ func (r *run) showSkills() error {
 				target = filepath.Join(realDir, target)
 			}
 			// The supervisor refuses a path that leads through a symlink of a session's.
-			if err == nil && isFile(target+"/SKILL.md") && !strings.HasPrefix(target+"/", r.pass.Project+"/") {
+			if err == nil && isFile(target+"/SKILL.md") && !pathname.Within(target, r.pass.Project) {
 				r.pass.Shown = append(r.pass.Shown, target)
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"opencode-pty-supervisor/internal/pathname"
 )
 
 // maxPattern is PATH_MAX. It bounds the time that one match can take.
@@ -12,8 +14,6 @@ const maxPattern = 4096
 
 // pathConditions match a directory of the repository against a pattern.
 var pathConditions = []string{"gitdir", "gitdir/i", "worktree", "worktree/i"}
-
-var escapeGlob = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 
 // anchor spells out the "~" or "./" that begins the pattern of a condition in file.
 func (l Loader) anchor(condition, file string) string {
@@ -23,7 +23,7 @@ func (l Loader) anchor(condition, file string) string {
 	}
 	if rest, ok := strings.CutPrefix(pattern, "./"); ok && file != "" {
 		dir, _ := filepath.Split(physical(file))
-		return kind + ":" + escapeGlob.Replace(dir) + rest
+		return kind + ":" + pathname.EscapeGlob(dir) + rest
 	}
 	if l.Home != "" && strings.HasPrefix(pattern, "~") {
 		l.Home = physical(l.Home)

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/pathname"
 )
 
 // Accept waits up to lockWait for git to release its config.
@@ -145,7 +146,7 @@ func permFor(old, v version) uint32 {
 // placeInDir puts a file in a held directory of the host's. It takes the place of nothing
 // whose deletion has not been accepted.
 func placeInDir(c Change, v version) error {
-	for dir := filepath.Dir(c.Path); within(dir, c.slot.Path); dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(c.Path); pathname.Within(dir, c.slot.Path); dir = filepath.Dir(dir) {
 		if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
 			return fmt.Errorf("%s is in its way", dir)
 		}
@@ -155,7 +156,7 @@ func placeInDir(c Change, v version) error {
 		if inTheWay[name].Kind != Dir {
 			continue
 		}
-		if err := RemoveDir(c.Path + name); err != nil {
+		if err := removeDir(c.Path + name); err != nil {
 			return err
 		}
 	}
@@ -174,7 +175,7 @@ func (st *Store) removeFromHost(c Change) error {
 	for name := c.name; name != ""; {
 		name = parentName(name)
 		_, err := os.Lstat(st.copyOf(c.slot) + name)
-		if isKept := err == nil && (name != "" || !c.slot.Deleted || st.InUse()); isKept || RemoveDir(c.slot.Path+name) != nil {
+		if isKept := err == nil && (name != "" || !c.slot.Deleted || st.InUse()); isKept || removeDir(c.slot.Path+name) != nil {
 			break
 		}
 		delete(c.slot.Base, name)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/policy/gitconfig"
 	"opencode-pty-supervisor/internal/printable"
 )
@@ -70,7 +71,7 @@ func (r *report) explainKey(entry gitconfig.Entry, file string) {
 		}
 		r.activates("core.hooksPath", hooks)
 	case entry.Key == "extensions.worktreeconfig":
-		others, _ := filepath.Glob(escapeGlob(filepath.Dir(file)) + "/worktrees/*/config.worktree")
+		others, _ := filepath.Glob(pathname.EscapeGlob(filepath.Dir(file)) + "/worktrees/*/config.worktree")
 		for _, config := range append(others, filepath.Dir(file)+"/config.worktree") {
 			if _, err := os.Lstat(config); err == nil {
 				r.activates("extensions.worktreeConfig", config)
@@ -87,7 +88,7 @@ func (r *report) workTree() string {
 	if tree := (gitconfig.Config{Entries: gitconfig.Parse(r.slot.Text)}).Get("core.worktree"); tree != "" {
 		return fromDir(gitDir, tree)
 	}
-	if filepath.Base(gitDir) == ".git" && within(gitDir, r.slot.Tree) && r.slot.Tree != gitDir {
+	if filepath.Base(gitDir) == ".git" && pathname.Within(gitDir, r.slot.Tree) && r.slot.Tree != gitDir {
 		return filepath.Dir(gitDir)
 	}
 	return r.store.project
@@ -102,7 +103,7 @@ func (r *report) activates(cause, path string) []byte {
 	case err != nil:
 		r.note(cause + " activates " + name + ", which does not exist on the host. A session could make it later")
 		return nil
-	case !within(target, r.slot.Tree) && !within(target, r.store.project):
+	case !pathname.Within(target, r.slot.Tree) && !pathname.Within(target, r.store.project):
 		r.note(cause + " activates " + name + ", which is outside the project")
 		return nil
 	case r.quoted >= maxQuotedFiles:

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"opencode-pty-supervisor/internal/project"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -16,10 +18,10 @@ import (
 
 // doubtFiles go by the path and by the file, so that neither a copy nor a rename ends the doubt.
 func (o Options) doubtFiles(root string) (byPath, byFile string) {
-	return o.dir() + "/doubted/" + hashOf(root), o.dir() + "/doubted/" + hashOf(identityOf(root))
+	return o.dir() + "/doubted/" + project.Hash(root), o.dir() + "/doubted/" + project.Hash(identityOf(root))
 }
 
-func (o Options) vouchFile(root string) string { return o.dir() + "/vouched/" + hashOf(root) }
+func (o Options) vouchFile(root string) string { return o.dir() + "/vouched/" + project.Hash(root) }
 
 // Doubt records that a session may have written the host's version of a protected path.
 func (o Options) Doubt(root string) error {

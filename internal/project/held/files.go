@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"opencode-pty-supervisor/internal/nofollow"
 
 	"golang.org/x/sys/unix"
 )
@@ -36,47 +37,16 @@ func symlink(text string) version {
 	return version{Node: Node{Entry: Entry{Kind: Link}}, Data: []byte(text)}
 }
 
-func open(path string, flags int) (*os.File, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS}
-	if flags&unix.O_PATH == 0 {
-		how.Flags |= unix.O_NONBLOCK // for a pipe that was swapped in
-	}
-	if flags&unix.O_CREAT != 0 {
-		how.Mode = 0o600
-	}
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, &how)
-	if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
-	}
-	return os.NewFile(uintptr(fd), path), nil
-}
+func byDescriptor(file *os.File) string { return nofollow.FDPath(int(file.Fd())) }
 
-// at calls work with a name for path on which only the last step could be a symlink.
-func at(path string, work func(name string) error) error {
-	dir, err := open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	err = work(byDescriptor(dir) + "/" + filepath.Base(path))
-	if errno, ok := errors.AsType[unix.Errno](err); ok {
-		return &fs.PathError{Op: "change", Path: path, Err: errno}
-	}
-	return err
-}
-
-func byDescriptor(file *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", file.Fd()) }
-
-// isGone reports whether a call succeeded, or failed only because its path leads nowhere.
-func isGone(err error) bool {
-	return err == nil || errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
-}
+// isDoneOrGone reports whether a call succeeded, or failed only because its path leads nowhere.
+func isDoneOrGone(err error) bool { return err == nil || nofollow.IsGone(err) }
 
 // read returns the zero version for a path that is neither a file nor a symlink.
 func read(path string) (v version, err error) {
-	handle, err := open(path, unix.O_PATH|unix.O_NOFOLLOW)
+	handle, err := nofollow.Open(path, unix.O_PATH|unix.O_NOFOLLOW, 0)
 	if err != nil {
-		if isGone(err) {
+		if isDoneOrGone(err) {
 			err = nil
 		}
 		return v, err
@@ -108,7 +78,7 @@ func readAll(handle *os.File) ([]byte, error) {
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
 	if len(data) > maxBytes {
-		return nil, ErrTooLarge
+		return nil, errTooLarge
 	}
 	return data, err
 }
@@ -116,9 +86,9 @@ func readAll(handle *os.File) ([]byte, error) {
 // create makes a name that is free.
 func create(path string, v version) error {
 	if v.Kind == Link {
-		return at(path, func(name string) error { return unix.Symlink(string(v.Data), name) })
+		return nofollow.ByName(path, func(name string) error { return unix.Symlink(string(v.Data), name) })
 	}
-	file, err := open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL)
+	file, err := nofollow.Open(path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
@@ -130,7 +100,7 @@ func replace(path string, v version) error {
 	temporary := "/.opty-" + randomName()
 	err := create(filepath.Dir(path)+temporary, v)
 	if err == nil {
-		err = at(path, func(name string) error {
+		err = nofollow.ByName(path, func(name string) error {
 			if err := unix.Rename(filepath.Dir(name)+temporary, name); !errors.Is(err, unix.EISDIR) {
 				return err
 			}
@@ -146,7 +116,7 @@ func replace(path string, v version) error {
 // overwrite keeps the file's inode, and so the mounts that are on it or made of it.
 func overwrite(path string, v version) error {
 	grantAccess(path, 0o600)
-	file, err := open(path, unix.O_WRONLY)
+	file, err := nofollow.Open(path, unix.O_WRONLY, 0)
 	if err != nil {
 		return err
 	}
@@ -175,18 +145,18 @@ func fill(file *os.File, v version) error {
 
 // remove removes a file or a whole tree.
 func remove(path string) error {
-	if err := at(path, os.RemoveAll); !isGone(err) {
+	if err := nofollow.ByName(path, os.RemoveAll); !isDoneOrGone(err) {
 		return err
 	}
 	return nil
 }
 
-// RemoveDir removes an empty directory.
-func RemoveDir(dir string) error { return at(dir, unix.Rmdir) }
+// removeDir removes an empty directory.
+func removeDir(dir string) error { return nofollow.ByName(dir, unix.Rmdir) }
 
 // MakeDir makes a directory.
 func MakeDir(dir string) error {
-	return at(dir, func(name string) error { return unix.Mkdir(name, 0o755) })
+	return nofollow.ByName(dir, func(name string) error { return unix.Mkdir(name, 0o755) })
 }
 
 // makeDirs makes dir, and those between top and dir, in place of any files.
@@ -197,7 +167,7 @@ func makeDirs(top, dir string) error {
 	if err := makeDirs(top, filepath.Dir(dir)); err != nil {
 		return err
 	}
-	return at(dir, func(name string) error {
+	return nofollow.ByName(dir, func(name string) error {
 		if info, err := os.Lstat(name); err == nil && info.IsDir() {
 			return nil
 		}
@@ -208,7 +178,7 @@ func makeDirs(top, dir string) error {
 
 // grantAccess gives the owner of a file or directory rights that a session has taken away.
 func grantAccess(path string, rights fs.FileMode) {
-	if handle, err := open(path, unix.O_PATH); err == nil {
+	if handle, err := nofollow.Open(path, unix.O_PATH, 0); err == nil {
 		defer handle.Close()
 		if info, err := handle.Stat(); err == nil && info.Mode()&rights != rights {
 			_ = os.Chmod(byDescriptor(handle), info.Mode().Perm()|rights)
@@ -217,11 +187,6 @@ func grantAccess(path string, rights fs.FileMode) {
 }
 
 func randomName() string { return strings.ToLower(rand.Text()[:16]) }
-
-func hashOf(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:12])
-}
 
 // Read returns the content of a file or the text of a symlink, or nil.
 func Read(path string) []byte {

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 
+	"opencode-pty-supervisor/internal/nofollow"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -62,11 +64,11 @@ func (st *Store) takeLock(lock string) (release func(), err error) {
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(st.dir+"/journal"))
 	}
-	return func() { _, _ = at(lock, unix.Unlink), os.Remove(st.dir+"/journal") }, nil
+	return func() { _, _ = nofollow.ByName(lock, unix.Unlink), os.Remove(st.dir+"/journal") }, nil
 }
 
 func flush(path string) error {
-	file, err := open(path, unix.O_RDONLY)
+	file, err := nofollow.Open(path, unix.O_RDONLY, 0)
 	if err != nil {
 		return err
 	}

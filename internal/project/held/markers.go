@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/filelock"
+	"opencode-pty-supervisor/internal/nofollow"
 )
 
 // A Marker outlasts a supervisor that is killed, and tells the next one from when on
@@ -24,7 +25,7 @@ func (s *Shelf) NewMarker() (*Marker, error) {
 	if err := s.State.Make(s.common + "/running"); err != nil {
 		return nil, err
 	}
-	file, err := open(s.common+"/running/"+randomName(), unix.O_RDWR|unix.O_CREAT|unix.O_EXCL)
+	file, err := nofollow.Open(s.common+"/running/"+randomName(), unix.O_RDWR|unix.O_CREAT|unix.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"opencode-pty-supervisor/internal/nofollow"
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/policy/gitconfig"
 )
@@ -134,7 +135,7 @@ func (st *Store) takeOn(s *slot, host, inside Tree) error {
 			changed = append(changed, name)
 		} else if now.Kind == File && now.Modified != old.Modified && inside[name].Entry == now.Entry {
 			// Git compares this with the time in the index, which the host's git has written.
-			_ = at(st.copyOf(s)+name, func(file string) error {
+			_ = nofollow.ByName(st.copyOf(s)+name, func(file string) error {
 				times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(now.Modified)}
 				return unix.UtimesNanoAt(unix.AT_FDCWD, file, times, unix.AT_SYMLINK_NOFOLLOW)
 			})
@@ -252,7 +253,7 @@ func (st *Store) install(s *slot, name string, want Node, inside Tree) (err erro
 	case want.Kind == Absent && s.Form == asFile: // a placeholder has taken the file's name
 		err = st.markDeleted(s, "")
 	case want.Kind == Absent && inside[name].Kind == Dir:
-		_ = RemoveDir(path) // it may have held files of its own
+		_ = removeDir(path) // it may have held files of its own
 	case want.Kind == Absent:
 		err = remove(path)
 	case want.Kind == Dir, want.Kind == OmittedDir:

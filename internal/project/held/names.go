@@ -9,6 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"opencode-pty-supervisor/internal/nofollow"
+	"opencode-pty-supervisor/internal/project"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -25,7 +28,7 @@ func (st *Store) coverOf(s *slot) string {
 	if s.Form != asFile || !s.Deleted {
 		return ""
 	}
-	return st.sourceOf(s) + "." + hashOf(s.Link)
+	return st.sourceOf(s) + "." + project.Hash(s.Link)
 }
 
 // IsCoverText reports whether a symlink's text is that of a deleted file's cover.
@@ -125,7 +128,7 @@ func (st *Store) adoptWritten(s *slot) error {
 	if s.Form != asFile || !s.Deleted || s.Link != "" {
 		return nil
 	}
-	file, err := open(st.writtenFor(s), unix.O_PATH)
+	file, err := nofollow.Open(st.writtenFor(s), unix.O_PATH, 0)
 	if err != nil {
 		return nil
 	}
@@ -146,7 +149,7 @@ func (st *Store) adoptWritten(s *slot) error {
 func (st *Store) RemoveWorkTree(dir string, remnants []string) error {
 	return st.transact(func() error {
 		for _, path := range remnants {
-			removeOne := RemoveDir
+			removeOne := removeDir
 			if st.Has(path) {
 				removeOne = remove
 			}
@@ -156,15 +159,15 @@ func (st *Store) RemoveWorkTree(dir string, remnants []string) error {
 			delete(st.Slots, path)
 			st.modified = true
 		}
-		return RemoveDir(dir)
+		return removeDir(dir)
 	})
 }
 
 // MoveWorkTree renames a directory on the host, with the slots in it, and tells git in record.
 func (st *Store) MoveWorkTree(from, to, record string) error {
 	return st.transact(func() error {
-		err := at(from, func(from string) error {
-			return at(to, func(to string) error {
+		err := nofollow.ByName(from, func(from string) error {
+			return nofollow.ByName(to, func(to string) error {
 				return unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
 			})
 		})

@@ -49,7 +49,7 @@ func (st *Store) removeFromCopy(c Change) error {
 	}
 	err := remove(c.file())
 	for name := parentName(c.name); name != "" && c.slot.Base[name].Kind != Dir; name = parentName(name) {
-		_ = RemoveDir(st.copyOf(c.slot) + name)
+		_ = removeDir(st.copyOf(c.slot) + name)
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"opencode-pty-supervisor/internal/nofollow"
 	"opencode-pty-supervisor/internal/policy"
 
 	"golang.org/x/sys/unix"
@@ -17,8 +18,8 @@ const (
 	maxBytes   = 64 << 20
 )
 
-// ErrTooLarge is about a path that is past the limits.
-var ErrTooLarge = fmt.Errorf("it has more than %d files or %d MiB", maxEntries, maxBytes>>20)
+// errTooLarge is about a path that is past the limits.
+var errTooLarge = fmt.Errorf("it has more than %d files or %d MiB", maxEntries, maxBytes>>20)
 
 // A Kind is a type of file.
 type Kind uint8
@@ -97,12 +98,12 @@ func (s *Scanner) scan(root string, scope Scope, ours bool) (Tree, error) {
 		s.sums = map[stamp][32]byte{}
 	}
 	w := walk{Scanner: s, Scope: scope, root: root, ours: ours, tree: Tree{}}
-	handle, err := open(root, unix.O_PATH|unix.O_NOFOLLOW)
+	handle, err := nofollow.Open(root, unix.O_PATH|unix.O_NOFOLLOW, 0)
 	if err == nil {
 		defer handle.Close()
 		err = w.add(handle, "", "")
 	}
-	if isGone(err) {
+	if isDoneOrGone(err) {
 		err = nil
 	}
 	return w.tree, err
@@ -126,7 +127,7 @@ func (w *walk) add(dir *os.File, base, name string) (err error) {
 	n := nodeOf(&stat)
 	switch omitted := name != "" && slices.Contains(w.Omit, name[1:]); {
 	case len(w.tree) >= maxEntries || len(w.root)+len(name) >= unix.PathMax/2:
-		return ErrTooLarge
+		return errTooLarge
 	case omitted && n.Kind == Dir:
 		n.Entry = Entry{Kind: OmittedDir}
 	case omitted && n.Kind != Link:
@@ -152,20 +153,20 @@ func (w *walk) list(name string) error {
 	if w.Visit != nil {
 		w.Visit(w.root + name)
 	}
-	dir, err := open(w.root+name, unix.O_RDONLY|unix.O_DIRECTORY)
+	dir, err := nofollow.Open(w.root+name, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
 	bases, _ := dir.Readdirnames(maxEntries + 1)
 	if len(bases) > maxEntries {
-		return ErrTooLarge
+		return errTooLarge
 	}
 	for _, base := range bases {
 		if w.OmitSamples && strings.HasSuffix(base, ".sample") {
 			continue
 		}
-		if err := w.add(dir, base, name+"/"+base); !isGone(err) {
+		if err := w.add(dir, base, name+"/"+base); !isDoneOrGone(err) {
 			return err
 		}
 	}
@@ -174,7 +175,7 @@ func (w *walk) list(name string) error {
 
 func (w *walk) sum(name string, stat *unix.Stat_t) ([32]byte, error) {
 	if w.bytes += stat.Size; w.bytes > maxBytes {
-		return [32]byte{}, ErrTooLarge
+		return [32]byte{}, errTooLarge
 	}
 	key := stamp{stat.Dev, stat.Ino, stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano()}
 	if sum, known := w.sums[key]; known {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/printable"
 )
 
@@ -13,11 +14,7 @@ import (
 type Selection []string
 
 func (sel Selection) has(path string) bool {
-	return len(sel) == 0 || slices.ContainsFunc(sel, func(dir string) bool { return within(path, dir) })
-}
-
-func within(path, dir string) bool {
-	return strings.HasPrefix(path+"/", strings.TrimSuffix(dir, "/")+"/")
+	return len(sel) == 0 || slices.ContainsFunc(sel, func(dir string) bool { return pathname.Within(path, dir) })
 }
 
 // eachChange fails if a path of the selection has no change.
@@ -28,7 +25,7 @@ func (s *Shelf) eachChange(sel Selection, work func(Change) error) error {
 			if !sel.has(c.Path) {
 				continue
 			}
-			unmatched = slices.DeleteFunc(unmatched, func(dir string) bool { return within(c.Path, dir) })
+			unmatched = slices.DeleteFunc(unmatched, func(dir string) bool { return pathname.Within(c.Path, dir) })
 			if err := work(c); err != nil {
 				return err
 			}

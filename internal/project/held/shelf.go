@@ -34,6 +34,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/project"
 )
 
@@ -112,7 +113,7 @@ func (s *Shelf) eachStore(work func(*Store) error) error {
 // Clean removes the shelves of a project, or of all if that is empty, unless they are in use
 // or have something for the user to see. It returns the projects that have held changes.
 func (o Options) Clean(projectDir string) (holding []string, err error) {
-	owners, _ := filepath.Glob(escapeGlob(o.dir()) + "/*/project")
+	owners, _ := filepath.Glob(pathname.EscapeGlob(o.dir()) + "/*/project")
 	for _, file := range owners {
 		owner, profile, _ := strings.Cut(string(Read(file)), "\x00")
 		if projectDir != "" && owner != projectDir {
@@ -133,7 +134,7 @@ func (o Options) Clean(projectDir string) (holding []string, err error) {
 		}
 		// These fail unless the directory is empty.
 		if !slices.ContainsFunc([]string{"stores", "warnings", "running"}, func(name string) bool {
-			return !isGone(os.Remove(s.dir + "/" + name))
+			return !isDoneOrGone(os.Remove(s.dir + "/" + name))
 		}) {
 			_, _ = os.Remove(file), os.Remove(s.dir)
 		}
@@ -152,6 +153,3 @@ func (s *Shelf) Display(path string) string {
 	}
 	return path
 }
-
-// escapeGlob serves filepath.Match and git's patterns alike.
-var escapeGlob = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace

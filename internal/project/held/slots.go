@@ -8,7 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/policy"
+	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/sandbox"
 )
 
@@ -44,7 +46,7 @@ func (st *Store) furnish(p *policy.Policy, wanted map[string]bool) error {
 		}
 		grantAccess(st.treeDir(tree), 0o700)
 	}
-	if name := hashOf(p.Ignore.Content); hasFiles(p) && st.Ignores[name] == "" {
+	if name := project.Hash(p.Ignore.Content); hasFiles(p) && st.Ignores[name] == "" {
 		st.Ignores[name], st.modified = p.Ignore.Content+"\n", true
 	}
 	for _, item := range p.Protected {
@@ -97,14 +99,14 @@ func (st *Store) want(item policy.Protected, workTree string) {
 	}
 	pattern := ""
 	if workTree != "" && !strings.Contains(item.Path, "\n") {
-		pattern = escapeGlob(item.Path[len(workTree):])
+		pattern = pathname.EscapeGlob(item.Path[len(workTree):])
 	}
 	if !slices.Equal(s.Omit, item.Omit) || s.OmitSamples != item.OmitSamples || s.Pattern != pattern {
 		s.Scope, s.Pattern, st.modified = Scope{item.Omit, item.OmitSamples}, pattern, true
 	}
 }
 
-func (st *Store) treeDir(tree string) string { return st.dir + "/trees/" + hashOf(tree) }
+func (st *Store) treeDir(tree string) string { return st.dir + "/trees/" + project.Hash(tree) }
 
 // copyOf returns the host's path of the file or directory that sessions change.
 func (st *Store) copyOf(s *slot) string {
@@ -119,7 +121,7 @@ func (st *Store) sourceOf(s *slot) string { return st.dir + "/copies/" + s.Copy 
 
 // shown returns where sessions find a file of the slot's tree directory.
 func shown(s *slot, suffix string) string {
-	return shownTrees + "/" + hashOf(s.Tree) + "/" + s.Copy + suffix
+	return shownTrees + "/" + project.Hash(s.Tree) + "/" + s.Copy + suffix
 }
 
 // Fit completes a guard of a policy's. It freezes a path that cannot be held, and says why.
@@ -139,10 +141,10 @@ func (st *Store) Fit(g sandbox.Guard) (_ sandbox.Guard, unheld error) {
 // Mounts returns what a policy's sandboxes need beside their guards.
 func (st *Store) Mounts(p *policy.Policy) (mounts []sandbox.Mount) {
 	for _, tree := range slices.Compact(p.WritableTrees()) {
-		mounts = append(mounts, sandbox.Mount{Kind: sandbox.MountWritable, Path: shownTrees + "/" + hashOf(tree), Source: st.treeDir(tree)})
+		mounts = append(mounts, sandbox.Mount{Kind: sandbox.MountWritable, Path: shownTrees + "/" + project.Hash(tree), Source: st.treeDir(tree)})
 	}
 	if hasFiles(p) {
-		mounts = append(mounts, sandbox.Mount{Kind: sandbox.MountReadOnly, Path: p.Ignore.Path, Source: st.dir + "/ignores/" + hashOf(p.Ignore.Content)})
+		mounts = append(mounts, sandbox.Mount{Kind: sandbox.MountReadOnly, Path: p.Ignore.Path, Source: st.dir + "/ignores/" + project.Hash(p.Ignore.Content)})
 	}
 	return mounts
 }
@@ -154,7 +156,7 @@ func (st *Store) updateIgnores() error {
 	for _, s := range st.Slots {
 		if s.Form == asFile && s.Deleted && s.Link == "" && s.Pattern != "" && (s.Placeholder || len(s.Base) > 0) {
 			// The second is for a submodule that has been removed, whose files are then the project's.
-			patterns = append(patterns, s.Pattern+"\n", escapeGlob(strings.TrimPrefix(s.Path, st.project))+"\n")
+			patterns = append(patterns, s.Pattern+"\n", pathname.EscapeGlob(strings.TrimPrefix(s.Path, st.project))+"\n")
 		}
 	}
 	patterns = slices.Compact(slices.Sorted(slices.Values(patterns)))

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/filelock"
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/policy/gitconfig"
 )
 
@@ -172,7 +173,7 @@ func (st *Store) isOnlyUser() bool {
 
 func (st *Store) load() error {
 	data, err := os.ReadFile(st.dir + "/manifest")
-	if !isGone(err) {
+	if !isDoneOrGone(err) {
 		return err
 	}
 	if st.Slots != nil && !st.modified && len(data) > 0 && bytes.Equal(data, st.stored) {
@@ -223,9 +224,9 @@ func (st *Store) sweep(wanted map[string]bool) {
 			kept[d.Saved] = true
 		}
 	}
-	files, _ := filepath.Glob(escapeGlob(st.dir) + "/trees/*/*")
+	files, _ := filepath.Glob(pathname.EscapeGlob(st.dir) + "/trees/*/*")
 	for _, dir := range []string{"copies", "displaced", "shown"} {
-		more, _ := filepath.Glob(escapeGlob(st.dir) + "/" + dir + "/*")
+		more, _ := filepath.Glob(pathname.EscapeGlob(st.dir) + "/" + dir + "/*")
 		files = append(files, more...)
 	}
 	for _, file := range files {

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"opencode-pty-supervisor/internal/printable"
+	"opencode-pty-supervisor/internal/project"
 )
 
 // A Warning is about a change on the host that could not be held, and that a session may
@@ -45,13 +46,13 @@ func (w Warning) Text() string {
 	return printable.Text(fmt.Sprintf("WARNING: %s while a session ran, and %s.%s Check it before you use that outside the sandbox", subject, w.Reason, first.Excerpt))
 }
 
-func (s *Shelf) warningFile(root string) string { return s.common + "/warnings/" + hashOf(root) }
+func (s *Shelf) warningFile(root string) string { return s.common + "/warnings/" + project.Hash(root) }
 
 // Warnings returns those that the user has not seen, sorted by root.
 func (s *Shelf) Warnings() (warnings []Warning) {
 	entries, _ := os.ReadDir(s.common + "/warnings")
 	for _, entry := range entries {
-		if w := readWarning(s.common + "/warnings/" + entry.Name()); len(w.Files) > 0 && entry.Name() == hashOf(w.Root) {
+		if w := readWarning(s.common + "/warnings/" + entry.Name()); len(w.Files) > 0 && entry.Name() == project.Hash(w.Root) {
 			warnings = append(warnings, w)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/policy"
 )
 
@@ -153,7 +154,7 @@ func (c *checkpoint) takeSettings() (forgotten string) {
 		c.Ignore, c.Full = ignore, true
 	}
 	gitDir := p.GitDir
-	if within(gitDir, c.project) {
+	if pathname.Within(gitDir, c.project) {
 		gitDir = ""
 	}
 	// A worktree whose .git has been deleted keeps its git directory, for the undo of that.

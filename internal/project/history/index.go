@@ -19,6 +19,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"opencode-pty-supervisor/internal/filelock"
+	"opencode-pty-supervisor/internal/pathname"
 )
 
 // The index is a bbolt database with these buckets. Numbers in keys are big-endian, and each
@@ -343,5 +344,5 @@ func (x *index) isRoot(name string) bool { return name == "." || name == string(
 
 // covers reports whether a name is beneath a root.
 func (x *index) covers(name string) bool {
-	return name[0] == '.' || len(x.GitDir) > 0 && within(name, string(x.GitDir))
+	return name[0] == '.' || len(x.GitDir) > 0 && pathname.Within(name, string(x.GitDir))
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/printable"
 )
 
@@ -61,7 +62,7 @@ func (s *Store) selectionOf(paths []string) (names selection) {
 }
 
 func (sel selection) has(name string) bool {
-	return len(sel) == 0 || slices.ContainsFunc(sel, func(dir string) bool { return within(hostName(name), dir) })
+	return len(sel) == 0 || slices.ContainsFunc(sel, func(dir string) bool { return pathname.Within(hostName(name), dir) })
 }
 
 const noEntries = "no command has changed this project, as far as its history goes"
@@ -107,7 +108,7 @@ func (x *index) touches(e entry, dir string) bool {
 		return true
 	}
 	for name := range x.each(changesBucket, append(idKey(e.ID), '@'), "") {
-		if within(hostName("@"+name), dir) {
+		if pathname.Within(hostName("@"+name), dir) {
 			return true
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"opencode-pty-supervisor/internal/nofollow"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -61,7 +63,7 @@ func (p *plan) isOlderThanTarget(c *change) bool {
 	if p.target.Since == 0 || p.isInGit(c.name) {
 		return false
 	}
-	err := at(p.pathOf(c.name), func(dir int, base string) error {
+	err := nofollow.At(p.pathOf(c.name), func(dir int, base string) error {
 		return unix.Statx(dir, base, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &stat)
 	})
 	return err == nil && stat.Mask&unix.STATX_BTIME != 0 && int64(stat.Ino) == c.after.inode && (c.after.isDir() || stat.Nlink == 1) &&
@@ -75,7 +77,7 @@ func (u *undo) moveBack() error {
 			continue
 		}
 		if err := u.take(&change{name: to}, func(_ *change, toDir int, toBase string) error {
-			return at(u.pathOf(from), func(fromDir int, fromBase string) error {
+			return nofollow.At(u.pathOf(from), func(fromDir int, fromBase string) error {
 				return unix.Renameat2(fromDir, fromBase, toDir, toBase, unix.RENAME_NOREPLACE)
 			})
 		}); err != nil {
@@ -83,7 +85,7 @@ func (u *undo) moveBack() error {
 		}
 		// The directories that the entry made for it could not be removed until now.
 		for dir := parentOf(from); u.steps[dir] != nil && !u.steps[dir].after.exists(); dir = parentOf(dir) {
-			_ = at(u.pathOf(dir), func(outer int, base string) error { return unix.Unlinkat(outer, base, unix.AT_REMOVEDIR) })
+			_ = nofollow.At(u.pathOf(dir), func(outer int, base string) error { return unix.Unlinkat(outer, base, unix.AT_REMOVEDIR) })
 		}
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/nofollow"
 )
 
 // A plan is all that an undo will do. Making it changes nothing.
@@ -83,10 +84,10 @@ func (x *index) plan(target entry, sel selection) *plan {
 // current returns what is at a name. The index does not know all that is in an ignored directory.
 func (p *plan) current(name string) node {
 	var stat unix.Stat_t
-	err := at(p.pathOf(name), func(dir int, base string) error { return unix.Fstatat(dir, base, &stat, unix.AT_SYMLINK_NOFOLLOW) })
+	err := nofollow.At(p.pathOf(name), func(dir int, base string) error { return unix.Fstatat(dir, base, &stat, unix.AT_SYMLINK_NOFOLLOW) })
 	known, found := p.node(name), nodeOf(&stat)
 	switch {
-	case err != nil && !isGone(err), found.mode == known.mode && found.isUntouched(known):
+	case err != nil && !nofollow.IsGone(err), found.mode == known.mode && found.isUntouched(known):
 		return known
 	case found.isLink() && p.IsPlaceholder(p.pathOf(name)):
 		return node{}
@@ -271,5 +272,5 @@ func (p *plan) check() error {
 func mayChange(dir string) bool {
 	var stat unix.Stat_t
 	err := unix.Access(dir, unix.W_OK|unix.X_OK)
-	return err == nil || isGone(err) || errors.Is(err, unix.EACCES) && (unix.Lstat(dir, &stat) != nil || stat.Uid == ourUID)
+	return err == nil || nofollow.IsGone(err) || errors.Is(err, unix.EACCES) && (unix.Lstat(dir, &stat) != nil || stat.Uid == ourUID)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/policy/gitconfig"
 	"opencode-pty-supervisor/internal/project/held"
@@ -80,7 +81,7 @@ var plainKeys = []string{
 // keysToHold returns the others, as changes that remove them.
 func (u *undo) keysToHold(v held.Version) (keys []gitconfig.Change) {
 	for _, e := range gitconfig.Parse(v.Data) {
-		isSubmodulesTree := e.Key == "core.worktree" && within(fromDir(parentOf(v.Path), e.Value), u.project)
+		isSubmodulesTree := e.Key == "core.worktree" && pathname.Within(fromDir(parentOf(v.Path), e.Value), u.project)
 		if !e.In(plainKeys) && !isSubmodulesTree {
 			keys = append(keys, gitconfig.Change{Key: e.Key})
 		}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"opencode-pty-supervisor/internal/nofollow"
 	"opencode-pty-supervisor/internal/printable"
 )
 
@@ -37,7 +38,7 @@ func (u *undo) restore() error {
 	}()
 	for _, name := range slices.Backward(names) {
 		if step := u.steps[name]; isInTheWay(step) {
-			if err := u.take(step, u.clear); err != nil && !isGone(err) {
+			if err := u.take(step, u.clear); err != nil && !nofollow.IsGone(err) {
 				return err
 			}
 		}
@@ -76,16 +77,16 @@ func (u *undo) openUp(names []string) map[string]uint32 {
 }
 
 func chmodDir(path string, perm uint32) error {
-	fd, err := open(path, unix.O_PATH|unix.O_DIRECTORY)
+	fd, err := nofollow.OpenFD(path, unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	return unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), perm)
+	return unix.Chmod(nofollow.FDPath(fd), perm)
 }
 
 func (u *undo) take(step *change, work func(step *change, dir int, base string) error) error {
-	if err := at(u.pathOf(step.name), func(dir int, base string) error { return work(step, dir, base) }); err != nil {
+	if err := nofollow.At(u.pathOf(step.name), func(dir int, base string) error { return work(step, dir, base) }); err != nil {
 		return fmt.Errorf("restore %s: %w", printable.Text(u.display(step.name)), err)
 	}
 	return nil
@@ -94,7 +95,7 @@ func (u *undo) take(step *change, work func(step *change, dir int, base string) 
 // checkUnchanged keeps a step from overwriting what has not been saved.
 func (u *undo) checkUnchanged(step *change, dir int, base string) error {
 	var stat unix.Stat_t
-	if err := unix.Fstatat(dir, base, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil && !isGone(err) {
+	if err := unix.Fstatat(dir, base, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil && !nofollow.IsGone(err) {
 		return err
 	}
 	if now := nodeOf(&stat); now.exists() && !now.isUntouched(step.before) && (!now.isLink() || !u.IsPlaceholder(u.pathOf(step.name))) {

@@ -3,7 +3,6 @@ package history
 import (
 	"bytes"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,6 +10,8 @@ import (
 	"github.com/git-pkgs/gitignore"
 	"golang.org/x/sys/unix"
 
+	"opencode-pty-supervisor/internal/nofollow"
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/policy/gitindex"
 )
 
@@ -88,7 +89,7 @@ func (r *rules) scopeOf(dir string) *scope {
 	if gitDir := gitDirOf(dir); gitDir != "" {
 		s = &scope{repo: &repository{top: dir, gitDir: gitDir}, dir: dir, patterns: r.global}
 		s = &scope{outer: s, repo: s.repo, dir: dir, patterns: readSmall(commonDirOf(gitDir)+"/info/exclude", maxRulesSize)}
-	} else if s = r.scopeOf(parentOf(dir)); s != nil && within(r.project, dir) && s.ignores(dir, true) {
+	} else if s = r.scopeOf(parentOf(dir)); s != nil && pathname.Within(r.project, dir) && s.ignores(dir, true) {
 		s = nil // a repository that ignores the whole project has no say in it
 	}
 	if s != nil {
@@ -141,11 +142,10 @@ func fromDir(dir, line string) string {
 
 // readSmall returns the start of a regular file, or nil.
 func readSmall(path string, limit int) []byte {
-	fd, err := open(path, unix.O_RDONLY)
+	file, err := nofollow.Open(path, unix.O_RDONLY, 0)
 	if err != nil {
 		return nil
 	}
-	file := os.NewFile(uintptr(fd), path)
 	defer file.Close()
 	info, err := file.Stat()
 	if err != nil || !info.Mode().IsRegular() {
@@ -190,7 +190,7 @@ func (x *index) hasOthersWork(changes []*change) bool {
 			return false
 		}
 		if filepath.Base(parentOf(gitDir)) == "worktrees" {
-			return !within(fromDir(gitDir, string(readSmall(gitDir+"/gitdir", unix.PathMax))), x.project)
+			return !pathname.Within(fromDir(gitDir, string(readSmall(gitDir+"/gitdir", unix.PathMax))), x.project)
 		}
 		return gitDir == string(x.GitDir) && gitDir != gitDirOf(x.project)
 	})
@@ -204,5 +204,5 @@ const temporaryName = ".opty-undo"
 func IsTransient(path, project, gitDir string) bool {
 	dir, base := split(path)
 	isGits := strings.HasSuffix(base, ".lock") || strings.HasPrefix(base, "tmp_") && strings.Contains(dir+"/", "/objects/") || base == "gc.pid"
-	return base == temporaryName || isGits && (strings.Contains(dir+"/", "/.git/") || gitDir != "" && within(dir, gitDir) && (!within(dir, project) || within(gitDir, project)))
+	return base == temporaryName || isGits && (strings.Contains(dir+"/", "/.git/") || gitDir != "" && pathname.Within(dir, gitDir) && (!pathname.Within(dir, project) || pathname.Within(gitDir, project)))
 }

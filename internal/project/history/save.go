@@ -13,6 +13,7 @@ import (
 	"github.com/klauspost/compress/s2"
 	"golang.org/x/sys/unix"
 
+	"opencode-pty-supervisor/internal/nofollow"
 	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/policy/gitindex"
 	"opencode-pty-supervisor/internal/project"
@@ -92,7 +93,7 @@ func (r *reader) readChunks(f *finding, keep func(sum, []byte) error) error {
 		return errUnread(late)
 	}
 	var stat unix.Stat_t
-	fd, err := open(r.pathOf(f.name), unix.O_RDONLY)
+	fd, err := nofollow.OpenFD(r.pathOf(f.name), unix.O_RDONLY, 0)
 	if err == nil {
 		defer unix.Close(fd)
 		err = unix.Fstat(fd, &stat)
@@ -101,7 +102,7 @@ func (r *reader) readChunks(f *finding, keep func(sum, []byte) error) error {
 	switch {
 	case isOurFault(err):
 		return err
-	case err != nil && !isGone(err):
+	case err != nil && !nofollow.IsGone(err):
 		return errUnread(unreadable)
 	case !now.isFile() && r.isOvertaken():
 		return errUnread(late)

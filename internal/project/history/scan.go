@@ -5,6 +5,9 @@ import (
 	"os"
 	"slices"
 
+	"opencode-pty-supervisor/internal/nofollow"
+	"opencode-pty-supervisor/internal/pathname"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -82,7 +85,7 @@ func (s *scan) isListed(dir string, known map[string]bool) bool {
 		return is
 	}
 	n := s.node(dir)
-	fd, err := open(s.pathOf(dir)+"/.", unix.O_PATH)
+	fd, err := nofollow.OpenFD(s.pathOf(dir)+"/.", unix.O_PATH, 0)
 	if err == nil {
 		_ = unix.Close(fd)
 	}
@@ -96,12 +99,12 @@ func (s *scan) lookAt(name string) {
 	if !s.isRoot(name) {
 		in.node = s.node(parentOf(name))
 	}
-	switch err := at(s.pathOf(name), func(fd int, base string) error {
+	switch err := nofollow.At(s.pathOf(name), func(fd int, base string) error {
 		in.fd = fd
 		s.visit(in, base, name, old)
 		return nil
 	}); {
-	case isGone(err):
+	case nofollow.IsGone(err):
 		s.remove(name, old, false)
 	case err != nil:
 		s.err = &os.PathError{Op: "open the directory of", Path: s.pathOf(name), Err: err}
@@ -112,7 +115,7 @@ func (s *scan) visit(in parent, base, name string, old node) {
 	var stat unix.Stat_t
 	path := s.pathOf(name)
 	err := unix.Fstatat(in.fd, base, &stat, unix.AT_SYMLINK_NOFOLLOW)
-	if err != nil && !isGone(err) { // it stays as it was known
+	if err != nil && !nofollow.IsGone(err) { // it stays as it was known
 		return
 	}
 	now := nodeOf(&stat)
@@ -141,7 +144,7 @@ func (s *scan) visit(in parent, base, name string, old node) {
 
 // isNoPart also passes over the worktrees that lie in a bare repository, the project among them.
 func (s *scan) isNoPart(name, path string, old, now node) bool {
-	isWorkTree := name[0] == '/' && now.isDir() && within(s.project, string(s.GitDir)) && (path == s.project || gitDirOf(path) != "")
+	isWorkTree := name[0] == '/' && now.isDir() && pathname.Within(s.project, string(s.GitDir)) && (path == s.project || gitDirOf(path) != "")
 	return isWorkTree || IsTransient(path, s.project, string(s.GitDir)) || path == string(s.State) ||
 		(now.isLink() || now.isDir() && !old.exists()) && s.IsPlaceholder(path)
 }
@@ -222,7 +225,7 @@ func (s *scan) list(outer int, base string, f *finding) {
 	switch {
 	case isOurFault(err):
 		s.err = err
-	case isGone(err):
+	case nofollow.IsGone(err):
 	case err != nil:
 		f.after.left = unreadable
 		return

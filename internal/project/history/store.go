@@ -22,15 +22,14 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"opencode-pty-supervisor/internal/filelock"
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/internal/project/held"
 )
@@ -119,7 +118,7 @@ func (s *Store) pathOf(name string) string {
 }
 
 func (s *Store) nameOf(path string) string {
-	if within(path, s.project) {
+	if pathname.Within(path, s.project) {
 		return "." + path[len(s.project):]
 	}
 	return path
@@ -158,33 +157,6 @@ func split(name string) (dir, base string) {
 func parentOf(name string) string {
 	dir, _ := split(name)
 	return dir
-}
-
-func within(path, dir string) bool {
-	return strings.HasPrefix(path, dir) && (len(path) == len(dir) || path[len(dir)] == '/')
-}
-
-// open follows no symlink, since sessions write the project.
-func open(path string, flags int) (int, error) {
-	if flags&unix.O_PATH == 0 {
-		flags |= unix.O_NONBLOCK | unix.O_NOCTTY // for whatever was swapped in
-	}
-	return unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS})
-}
-
-// at calls work with the directory that holds a path, and the path's name there.
-func at(path string, work func(dir int, base string) error) error {
-	dir, err := open(filepath.Dir(path), unix.O_PATH|unix.O_DIRECTORY)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(dir)
-	return work(dir, filepath.Base(path))
-}
-
-// isGone reports whether a call failed because its path leads nowhere.
-func isGone(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
 }
 
 // isOurFault tells a lack of resources from a file that cannot be read.

@@ -2,9 +2,9 @@ package recorder
 
 import (
 	"slices"
-	"strings"
 	"sync"
 
+	"opencode-pty-supervisor/internal/pathname"
 	"opencode-pty-supervisor/internal/policy"
 )
 
@@ -22,18 +22,16 @@ func (g *Registry) setRunning(run *Run, is bool) {
 	if p.History == 0 {
 		g.History.NoteUnrecorded(p.Project)
 	}
-	trees := slices.DeleteFunc(p.WritableTrees(), func(tree string) bool { return within(tree, p.Project) || tree == p.GitDir })
+	trees := slices.DeleteFunc(p.WritableTrees(), func(tree string) bool { return pathname.Within(tree, p.Project) || tree == p.GitDir })
 	if len(trees) == 0 {
 		return
 	}
 	for _, project := range g.History.Projects() {
-		if project != p.Project && slices.ContainsFunc(trees, func(tree string) bool { return within(tree, project) || within(project, tree) }) {
+		if project != p.Project && slices.ContainsFunc(trees, func(tree string) bool { return pathname.Within(tree, project) || pathname.Within(project, tree) }) {
 			g.History.NoteUnrecorded(project)
 		}
 	}
 }
-
-func within(path, dir string) bool { return strings.HasPrefix(path+"/", dir+"/") }
 
 // canWrite returns a test for the paths that some runs, or any that is running, could write.
 func (g *Registry) canWrite(runs []*Run) func(path string) bool {
