@@ -21,11 +21,7 @@ const maxNotes = 3
 
 // CheckFile says whether an agent's file tools may use some paths. A caller must take an error for a refusal.
 func (r *Registry) CheckFile(ctx context.Context, check api.CheckFile) (verdict api.FileVerdict, err error) {
-	a, _, err := r.find(check.Token, shellConversation)
-	if err != nil {
-		return verdict, err
-	}
-	p, err := r.sessions.Resolve(a.dir, a.currentFlags(), a.environ)
+	a, p, err := r.policyOf(check.Token)
 	if err != nil || p.FileToolsUnchecked {
 		return verdict, err
 	}

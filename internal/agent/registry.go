@@ -163,6 +163,16 @@ func (r *Registry) find(token, name string) (*agent, *conversation, error) {
 	return a, a.conversations[name], nil
 }
 
+// policyOf returns an agent, and the policy that its commands would get now.
+func (r *Registry) policyOf(token string) (*agent, *policy.Policy, error) {
+	a, _, err := r.find(token, shellConversation)
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := r.sessions.Resolve(a.dir, a.currentFlags(), a.environ)
+	return a, p, err
+}
+
 // restrict makes a request inherit the agent's read-only directory. Otherwise a tool
 // call could get write access by choosing another workdir. It also adds the agent's environment.
 func (a *agent) restrict(request session.Request) session.Request {

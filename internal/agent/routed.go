@@ -84,13 +84,3 @@ func (r *Registry) Vet(vet api.Vet) (api.Strings, error) {
 	}
 	return slices.DeleteFunc(vet.Paths, func(path string) bool { return r.host.Trusts(path, p.Project) && !p.CanWrite(path) }), nil
 }
-
-// policyOf returns an agent, and the policy that its commands would get now.
-func (r *Registry) policyOf(token string) (*agent, *policy.Policy, error) {
-	a, _, err := r.find(token, shellConversation)
-	if err != nil {
-		return nil, nil, err
-	}
-	p, err := r.sessions.Resolve(a.dir, a.currentFlags(), a.environ)
-	return a, p, err
-}

@@ -94,7 +94,7 @@ func (s *Session) explainOutput(lines []string) {
 	for _, d := range claimed(s.lease.Denials(s.request.Received), lines) {
 		guardObserver{s, s.Policy}.Denied(d, nil)
 	}
-	for _, text := range append(s.Policy.Hints(lines), s.options.Pool.RemoteHints(s.Policy, lines, s.request.Received)...) {
+	for _, text := range s.options.Pool.Hints(s.Policy, lines, s.request.Received) {
 		s.addHint(text, func() (string, bool) { return text, false })
 	}
 }
@@ -110,7 +110,7 @@ func claimed(denials []network.Denial, lines []string) []network.Denial {
 
 // Explain gives the hints for the complaints that a client has found in its pipes since a time.
 func (m *Manager) Explain(p *policy.Policy, lines []string, since time.Time) []string {
-	hints := append(p.Hints(lines), m.options.Pool.RemoteHints(p, lines, since)...)
+	hints := m.options.Pool.Hints(p, lines, since)
 	for _, d := range claimed(m.options.Pool.Denials(p), lines) {
 		if !d.Last.Before(since) {
 			hints = append(hints, d.Hint(nil, p.AllowCommand))

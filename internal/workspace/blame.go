@@ -33,6 +33,12 @@ func (r *roll) remove(l *Lease) {
 	r.leases = slices.DeleteFunc(r.leases, func(other *Lease) bool { return other == l })
 }
 
+func (r *roll) list() []*Lease {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.leases)
+}
+
 // denied looks for the client's socket, which is open until the gateway has answered. Without one,
 // it goes by which commands name what was refused. If none does, a complaint may still claim the denial.
 func (r *roll) denied(d network.Denial, client network.Client) {

@@ -28,6 +28,11 @@ func (p *Pool) Revoke(ctx context.Context, policy *policy.Policy, grant netrule.
 }
 
 func (p *Pool) regrant(ctx context.Context, policy *policy.Policy, change func(netrule.Grant) netrule.Grant) error {
+	return p.inWorkspace(ctx, policy, func(t *tenant, w *workspace) error { return t.replaceGrant(w, change(*t.granted.Load())) })
+}
+
+// inWorkspace calls work under the lock of the policy's tenant, whose workspace it starts if need be.
+func (p *Pool) inWorkspace(ctx context.Context, policy *policy.Policy, work func(*tenant, *workspace) error) error {
 	t := p.join(policy, false)
 	defer p.leave(t)
 	if err := t.lock(ctx); err != nil {
@@ -38,7 +43,7 @@ func (p *Pool) regrant(ctx context.Context, policy *policy.Policy, change func(n
 	if err != nil {
 		return err
 	}
-	return t.replaceGrant(w, change(*t.granted.Load()))
+	return work(t.tenant, w)
 }
 
 // replaceGrant makes the new grant before it ends the old, so that what both have never lapses. It needs the lock.
@@ -61,9 +66,7 @@ func (p *Pool) Granted(policy *policy.Policy) (granted netrule.Grant, bySessions
 		return granted, nil
 	}
 	if w := t.current.Load(); w != nil {
-		w.roll.mu.Lock()
-		defer w.roll.mu.Unlock()
-		for _, l := range w.roll.leases {
+		for _, l := range w.roll.list() {
 			bySessions = append(bySessions, l.terms.Policy.Network)
 		}
 	}

@@ -103,15 +103,17 @@ func (p *Pool) Settle(ctx context.Context, policy *policy.Policy) error {
 
 // SettleInUse does the same for each of a project's profiles that has sessions.
 func (p *Pool) SettleInUse(ctx context.Context, project string) (err error) {
-	p.mu.Lock()
-	tenants := slices.Collect(maps.Values(p.tenants))
-	p.mu.Unlock()
-	for _, t := range tenants {
-		if t.key.project == project {
-			err = errors.Join(err, t.keeper.Settle(ctx, nil))
-		}
+	for _, t := range p.tenantsOf(project) {
+		err = errors.Join(err, t.keeper.Settle(ctx, nil))
 	}
 	return err
+}
+
+// tenantsOf returns those of a project, one for each profile that is in use.
+func (p *Pool) tenantsOf(project string) []*tenancy {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.DeleteFunc(slices.Collect(maps.Values(p.tenants)), func(t *tenancy) bool { return t.key.project != project })
 }
 
 // find returns nil if the policy's project and profile are not in use.

@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"errors"
-	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -52,12 +51,6 @@ func (t *tenant) routeRemotes(w *workspace, wanted bool) error {
 	return w.broker.Publish(t.storage.Remotes, t.key.project)
 }
 
-func (r *roll) list() []*Lease {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Clone(r.leases)
-}
-
 // identify tries again, since the kernel's table of sockets can skip one while others come and go.
 func (r *roll) identify(conn net.Conn) *remotes.Session {
 	for range 3 {
@@ -74,23 +67,15 @@ func (r *roll) identify(conn net.Conn) *remotes.Session {
 // AllowRemotes sets the level that a project and profile have until they have been idle for ten
 // minutes. It reaches the sessions that already run. With cut, their transfers end.
 func (p *Pool) AllowRemotes(ctx context.Context, policy *policy.Policy, level gitremote.Level, cut bool) error {
-	t := p.join(policy, false)
-	defer p.leave(t)
-	if err := t.lock(ctx); err != nil {
-		return err
-	}
-	defer t.unlock()
-	w, err := t.open(ctx, policy)
-	if err != nil {
-		return err
-	}
-	t.remotes.Store(uint32(level))
-	for _, l := range w.roll.list() {
-		if cut && !l.terms.Policy.Remotes.ByFlag() {
-			l.terms.Remotes.Disconnect()
+	return p.inWorkspace(ctx, policy, func(t *tenant, w *workspace) error {
+		t.remotes.Store(uint32(level))
+		for _, l := range w.roll.list() {
+			if cut && !l.terms.Policy.Remotes.ByFlag() {
+				l.terms.Remotes.Disconnect()
+			}
 		}
-	}
-	return t.routeRemotes(w, true)
+		return t.routeRemotes(w, true)
+	})
 }
 
 // AllowedRemotes returns what AllowRemotes has set.
@@ -103,11 +88,8 @@ func (p *Pool) AllowedRemotes(policy *policy.Policy) gitremote.Level {
 
 // RerouteRemotes shows the running sessions of each of a project's profiles that its pins have changed.
 func (p *Pool) RerouteRemotes(ctx context.Context, project string) (err error) {
-	p.mu.Lock()
-	tenants := slices.Collect(maps.Values(p.tenants))
-	p.mu.Unlock()
-	for _, t := range tenants {
-		if t.key.project != project || t.lock(ctx) != nil {
+	for _, t := range p.tenantsOf(project) {
+		if t.lock(ctx) != nil {
 			continue
 		}
 		if w := t.current.Load(); w != nil {
@@ -118,9 +100,10 @@ func (p *Pool) RerouteRemotes(ctx context.Context, project string) (err error) {
 	return err
 }
 
-// RemoteHints explains the complaints about a remote that git has made since a time.
-func (p *Pool) RemoteHints(policy *policy.Policy, lines []string, since time.Time) []string {
-	return remotes.Hints(p.facilities.State, policy, p.AllowedRemotes(policy), lines, func(hostname string) bool {
+// Hints explains the complaints about files and about remotes that a command has made since a time.
+func (p *Pool) Hints(policy *policy.Policy, lines []string, since time.Time) []string {
+	wasBlocked := func(hostname string) bool {
 		return slices.ContainsFunc(p.Denials(policy), func(d network.Denial) bool { return strings.EqualFold(d.Host, hostname) && !d.Last.Before(since) })
-	})
+	}
+	return append(policy.Hints(lines), remotes.Hints(p.facilities.State, policy, p.AllowedRemotes(policy), lines, wasBlocked)...)
 }

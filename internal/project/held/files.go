@@ -151,7 +151,7 @@ func remove(path string) error {
 	return nil
 }
 
-// removeDir removes an empty directory.
+// removeDir removes only an empty one.
 func removeDir(dir string) error { return nofollow.ByName(dir, unix.Rmdir) }
 
 // MakeDir makes a directory.

@@ -57,10 +57,10 @@ type suspect struct {
 // hasUnguardedChange looks at the ctime of each file that sessions can write.
 func (l *ledger) hasUnguardedChange() bool {
 	for _, r := range l.records {
+		if !r.unguarded {
+			continue
+		}
 		for name, n := range r.tree {
-			if !r.unguarded {
-				break
-			}
 			if n.Kind == held.File && changeTime(r.Path+name) != n.Changed {
 				return true
 			}
@@ -94,7 +94,10 @@ func (k *Keeper) judge(followed, all []*policy.Policy) {
 	k.ledger.records = now
 	k.noteVanished(old)
 
-	suspects := k.suspects(len(changed) > 0 || k.ledger.unresolved != nil)
+	var suspects []suspect
+	if len(changed) > 0 || k.ledger.unresolved != nil {
+		suspects = k.suspects()
+	}
 	for _, r := range changed {
 		since, isSuspect := int64(math.MaxInt64), false
 		for _, s := range suspects {
@@ -168,13 +171,10 @@ func (r *record) equal(old *record) bool {
 	return old != nil && r.unreadable == old.unreadable && r.Inert == old.Inert && maps.EqualFunc(r.tree, old.tree, sameEntry)
 }
 
-// suspects returns the sessions that have run since their baselines, if wanted. It comes after
+// suspects returns the sessions that have run since their baselines. It comes after
 // the look at the files, and waits to hear of the guards that were off.
-func (k *Keeper) suspects(wanted bool) (suspects []suspect) {
+func (k *Keeper) suspects() (suspects []suspect) {
 	for _, w := range k.wards {
-		if !wanted {
-			break
-		}
 		if w.cell.FlushGuards(); !w.isIdle() {
 			suspects = append(suspects, w.suspect())
 		}

@@ -32,7 +32,7 @@ type news struct {
 }
 
 func (k *Keeper) announce() {
-	n, hash := &news{warnings: Warnings(k.shelf), deleted: map[string]bool{}, excluded: map[string]bool{}}, sha256.New()
+	n, hash := &news{warnings: firstWarnings(k.shelf), deleted: map[string]bool{}, excluded: map[string]bool{}}, sha256.New()
 	for _, c := range k.store.Changes() {
 		sum := c.Digest()
 		_, _ = hash.Write(sum[:])
@@ -46,8 +46,8 @@ func (k *Keeper) announce() {
 	}
 }
 
-// Warnings returns the first of those that the user has not seen.
-func Warnings(shelf *held.Shelf) (texts []string) {
+// firstWarnings returns as many of those that the user has not seen as an exit record has room for.
+func firstWarnings(shelf *held.Shelf) (texts []string) {
 	size := 0
 	for _, w := range shelf.Warnings() {
 		if size += len(w.Text()); size > maxWarningBytes && len(texts) > 0 {

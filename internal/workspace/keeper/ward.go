@@ -194,18 +194,17 @@ func (w *Ward) Dismiss(notices []string) {
 	if a := w.announced.Load(); a != nil && slices.Contains(notices, a.text) {
 		w.keeper.told.Store(&a.held)
 	}
-	if slices.ContainsFunc(notices, IsWarning) {
+	if slices.ContainsFunc(notices, isWarning) {
 		w.keeper.shelf.Dismiss(notices)
 	}
 }
 
 // IsDismissed reports whether a notice is a warning that need not be shown any more.
 func (w *Ward) IsDismissed(notice string) bool {
-	return IsWarning(notice) && !w.keeper.shelf.IsPending(notice)
+	return isWarning(notice) && !w.keeper.shelf.IsPending(notice)
 }
 
-// IsWarning tells a warning from other notices.
-func IsWarning(notice string) bool { return strings.HasPrefix(notice, "WARNING") }
+func isWarning(notice string) bool { return strings.HasPrefix(notice, "WARNING") }
 
 func (w *Ward) isIdle() bool {
 	return w.activity.baseline != 0 && sample(w.cell.Processes()).equal(w.activity.baseline)

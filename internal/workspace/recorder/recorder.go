@@ -148,7 +148,7 @@ func recordsOf(runs []*Run) (records []history.Run) {
 	return records
 }
 
-// checkpoint makes one, unless nothing has changed. It needs the turn. Adjust completes the request.
+// checkpoint makes one, unless nothing has changed. It needs the turn. Adjust, unless nil, completes the request.
 func (r *recorder) checkpoint(adjust func(*history.Request)) error {
 	if time.Now().Before(r.resume) {
 		r.mu.Lock()
@@ -173,9 +173,12 @@ func (r *recorder) checkpoint(adjust func(*history.Request)) error {
 	r.changes, r.polled, r.progress = changes{}, map[string]bool{}, request.Progress
 	r.mu.Unlock()
 
+	if adjust != nil {
+		adjust(&request)
+	}
 	var result history.Result
 	err := markerErr
-	if adjust(&request); err == nil {
+	if err == nil {
 		result, err = r.store.Checkpoint(r.ctx, request)
 	}
 	if request.Progress.Found.Load() > manyNames && r.Spent != nil {

@@ -45,7 +45,7 @@ func (g *Registry) Read(ctx context.Context, project Project, work func(*history
 		if isOff := project.Policy != nil && project.Policy.History == 0; isOff {
 			notices = append(notices, `this project has history = "off", so no new entries are made`)
 		} else if isIdle && g.History.Has(project.Path) {
-			if err := r.checkpoint(func(*history.Request) {}); err != nil {
+			if err := r.checkpoint(nil); err != nil {
 				notices = append(notices, printable.Text("the latest changes are not in the history: "+err.Error()))
 			}
 		}
@@ -89,7 +89,7 @@ func (r *recorder) checkpointAll() error {
 	r.mu.Lock()
 	r.full, r.resume = true, time.Time{}
 	r.mu.Unlock()
-	return r.checkpoint(func(*history.Request) {})
+	return r.checkpoint(nil)
 }
 
 // Decide makes an entry of a kind for what decide does to held changes. A history that fails does not stop that.
@@ -99,7 +99,7 @@ func (g *Registry) Decide(ctx context.Context, project Project, kind string, dec
 	}
 	return g.serve(ctx, project, func(r *recorder) error {
 		r.note(func(c *changes) { c.held = true })
-		_ = r.checkpoint(func(*history.Request) {})
+		_ = r.checkpoint(nil)
 		err := decide()
 		r.note(func(c *changes) { c.held = true })
 		_ = r.checkpoint(func(request *history.Request) {
@@ -125,7 +125,7 @@ func (g *Registry) Remove(ctx context.Context, project string) (removed []string
 			isInUse := len(r.active) > 0
 			r.mu.Unlock()
 			if r.resume = (time.Time{}); isInUse { // what its sessions do next must be undoable
-				_ = r.checkpoint(func(*history.Request) {})
+				_ = r.checkpoint(nil)
 			}
 			return err
 		}))

@@ -96,7 +96,7 @@ func (r *recorder) catchUp(prepare func()) <-chan struct{} {
 		isServed := r.served > begun || r.closed
 		r.mu.Unlock()
 		if !isServed {
-			_ = r.checkpoint(func(*history.Request) {}) // a failure becomes a notice
+			_ = r.checkpoint(nil) // a failure becomes a notice
 		}
 	})
 	return done
