@@ -86,7 +86,7 @@ type builder struct {
 func (b builder) apply(s setting) error {
 	switch s.key[0] {
 	case "profile":
-		return b.section(b.Profiles, s, "[profile.NAME]", func(name string) (string, error) { return name, CheckProfileName(name) })
+		return b.section(b.Profiles, s, "[profile.NAME]", func(name string) (string, error) { return name, checkProfileName(name) })
 	case "project":
 		return b.section(b.Projects, s, `[project."~/code/app"]`, b.projectPath)
 	}

@@ -15,16 +15,12 @@ const anonymous = "config.toml"
 // project's section, or of the top level if project is empty. It only ever
 // inserts text, and it refuses a file that does not parse.
 func AddAllow(data []byte, project string, home string, rules []string) ([]byte, error) {
-	settings, err := scan(anonymous, data)
-	if err != nil {
-		return nil, err
-	}
-	file, err := build(anonymous, settings, home)
+	e, file, err := newEditor(data, home)
 	if err != nil {
 		return nil, err
 	}
 	if project != "" {
-		if project, err = homeDir(home).absolute(project); err != nil {
+		if project, err = e.home.absolute(project); err != nil {
 			return nil, err
 		}
 	}
@@ -35,13 +31,8 @@ func AddAllow(data []byte, project string, home string, rules []string) ([]byte,
 	if len(added) == 0 {
 		return data, nil
 	}
-
-	e := newEditor(data, settings)
-	edited := []byte(e.allow(e.sectionKey(project, homeDir(home)), added))
-	if reread, err := Parse(anonymous, edited, home); err != nil || !reflect.DeepEqual(reread, file) {
-		return nil, fmt.Errorf("%s cannot be edited safely as it is laid out; add %s to allow by hand", anonymous, strings.Join(added, ", "))
-	}
-	return edited, nil
+	e.text = e.allow(e.sectionKey(project), added)
+	return e.finish(file, "add "+strings.Join(added, ", ")+" to allow")
 }
 
 // allow makes f what the edited file must read as. It returns the new rules, quoted.
@@ -69,42 +60,63 @@ func (f *File) allow(project string, rules []string) (added []string, _ error) {
 	return added, nil
 }
 
+// An editor changes the text of a file. The offsets in settings are those of the original.
 type editor struct {
 	text, newline string
 	settings      []setting
+	home          homeDir
 }
 
-func newEditor(data []byte, settings []setting) editor {
-	e := editor{text: string(data), newline: "\n", settings: settings}
+// newEditor also returns what the file means, for the caller to change alike.
+func newEditor(data []byte, home string) (e editor, file *File, err error) {
+	e = editor{text: string(data), newline: "\n", home: homeDir(home)}
 	if strings.Contains(e.text, "\r\n") {
 		e.newline = "\r\n"
 	}
-	return e
+	if e.settings, err = scan(anonymous, data); err == nil {
+		file, err = build(anonymous, e.settings, home)
+	}
+	return e, file, err
+}
+
+// finish returns the text if it means what is wanted. Otherwise the user is asked to do byHand.
+func (e editor) finish(wanted *File, byHand string) ([]byte, error) {
+	if reread, err := Parse(anonymous, []byte(e.text), string(e.home)); err != nil || !reflect.DeepEqual(reread, wanted) {
+		return nil, fmt.Errorf("%s cannot be edited safely as it is laid out; %s by hand", anonymous, byHand)
+	}
+	return []byte(e.text), nil
+}
+
+// find returns a section's setting of that name.
+func (e editor) find(section []string, name string) (setting, bool) {
+	key := append(slices.Clip(section), name)
+	if i := slices.IndexFunc(e.settings, func(s setting) bool { return slices.Equal(s.key, key) }); i >= 0 {
+		return e.settings[i], true
+	}
+	return setting{}, false
 }
 
 // sectionKey spells a project's section as the file does, or with ~ if it is new.
-func (e editor) sectionKey(project string, home homeDir) []string {
+func (e editor) sectionKey(project string) []string {
 	if project == "" {
 		return nil
 	}
 	for _, s := range e.settings {
 		if len(s.key) >= 2 && s.key[0] == "project" {
-			if path, _ := home.absolute(s.key[1]); path == project {
+			if path, _ := e.home.absolute(s.key[1]); path == project {
 				return s.key[:2]
 			}
 		}
 	}
-	if rest, ok := strings.CutPrefix(project, string(home)+"/"); ok && home != "" {
+	if rest, ok := strings.CutPrefix(project, string(e.home)+"/"); ok && e.home != "" {
 		project = "~/" + rest
 	}
 	return []string{"project", project}
 }
 
 func (e editor) allow(section, items []string) string {
-	for _, s := range e.settings {
-		if slices.Equal(s.key, append(slices.Clip(section), "allow")) {
-			return e.extend(s, items)
-		}
+	if list, found := e.find(section, "allow"); found {
+		return e.extend(list, items)
 	}
 	return e.assign(section, "allow = ["+strings.Join(items, ", ")+"]")
 }

@@ -1,8 +1,6 @@
 package config
 
 import (
-	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -12,21 +10,16 @@ import (
 // RemoveAllow returns the file without the rules in the allow list of a project's section. It
 // keeps all other text, and refuses a file that does not parse.
 func RemoveAllow(data []byte, project, home string, rules []netrule.Rule) ([]byte, error) {
-	settings, err := scan(anonymous, data)
+	e, file, err := newEditor(data, home)
 	if err != nil {
 		return nil, err
 	}
-	file, err := build(anonymous, settings, home)
-	if err != nil {
-		return nil, err
-	}
-	e, layer := editor{text: string(data), settings: settings}, file.Projects[project]
-	key := append(slices.Clip(e.sectionKey(project, homeDir(home))), "allow")
-	i := slices.IndexFunc(settings, func(s setting) bool { return slices.Equal(s.key, key) })
-	if i < 0 {
+	layer := file.Projects[project]
+	list, found := e.find(e.sectionKey(project), "allow")
+	if !found {
 		return data, nil
 	}
-	for j, item := range slices.Backward(settings[i].items) {
+	for j, item := range slices.Backward(list.items) {
 		if slices.Contains(rules, layer.Allow[j]) {
 			e.text, layer.Allow = e.without(item.start, item.end), slices.Delete(layer.Allow, j, j+1)
 		}
@@ -35,10 +28,7 @@ func RemoveAllow(data []byte, project, home string, rules []netrule.Rule) ([]byt
 		layer.Allow = nil
 	}
 	file.Projects[project] = layer
-	if reread, err := Parse(anonymous, []byte(e.text), home); err != nil || !reflect.DeepEqual(reread, file) {
-		return nil, fmt.Errorf("%s cannot be edited safely as it is laid out; remove the rule from allow by hand", anonymous)
-	}
-	return []byte(e.text), nil
+	return e.finish(file, "remove the rule from allow")
 }
 
 // without cuts an item out of a list, with its comma, and with its line if that has nothing else.

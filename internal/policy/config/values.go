@@ -92,8 +92,8 @@ func CheckCPUs(n float64) error {
 	return nil
 }
 
-// CheckProfileName accepts a name that is safe as a file name and a bare TOML key.
-func CheckProfileName(name string) error {
+// checkProfileName accepts a name that is safe as a file name and a bare TOML key.
+func checkProfileName(name string) error {
 	if !madeOf(name, bareKeyChars) || name[0] == '-' || len(name) > 64 {
 		return fmt.Errorf("%q is not a profile name; expected up to 64 letters, digits, _ and -, with no - first", name)
 	}
