@@ -11,16 +11,16 @@ import (
 // This file has what a policy takes from the table of agents.
 
 // pluginHomes returns the directories from which agents load opty's plugin.
-func (b *builder) pluginHomes() (dirs []string) {
+func (p *Policy) pluginHomes() (dirs []string) {
 	for _, agent := range roster.All {
 		if !agent.Plugin {
 			continue
 		}
 		dirs = append(dirs, agent.HomeDirs(func(name string) string {
 			if name == "XDG_CONFIG_HOME" {
-				return b.configHome()
+				return p.configHome()
 			}
-			return b.getenv(name)
+			return p.getenv(name)
 		})...)
 	}
 	return slices.DeleteFunc(dirs, func(dir string) bool { return !filepath.IsAbs(dir) })

@@ -123,7 +123,7 @@ func (p *Policy) withInstalls(path []string) string {
 	return strings.Join(path, ":")
 }
 
-func (b *builder) getenv(name string) string { return LookupEnv(b.request.Environ, name) }
+func (p *Policy) getenv(name string) string { return LookupEnv(p.request.Environ, name) }
 
 func (b *builder) setenv(name, value string) { b.env.added = append(b.env.added, name+"="+value) }
 
@@ -145,10 +145,6 @@ func isNamed(variable, name string) bool {
 
 // LookupEnv returns a variable's value, or "".
 func LookupEnv(environ []string, name string) string {
-	for _, variable := range environ {
-		if isNamed(variable, name) {
-			return variable[len(name)+1:]
-		}
-	}
-	return ""
+	value, _ := gitconfig.Lookup(environ, name)
+	return value
 }

@@ -196,7 +196,7 @@ func (f Files) isLinkedFromOwn(path string, r route) bool {
 	p := f.policy
 	return path == filepath.Clean(path) && slices.ContainsFunc(f.own.Trees, func(tree OwnTree) bool {
 		return within(path, tree.Name) && routeOf(tree.Name).real == tree.Real
-	}) && (&builder{Policy: p}).unchecked().plantedLink(r) == "" && !p.keptOut(r.real) && p.tooWide(r.real) == ""
+	}) && p.view().plantedLink(r) == "" && !p.keptOut(r.real) && p.tooWide(r.real) == ""
 }
 
 func (f Files) whyHidden(path string) string {
@@ -297,7 +297,7 @@ func (f Files) whyReserved(path string) string {
 	if item, found := WouldProtect(tree.Path, path, tree.Path == p.GitDir, exists); found && item.Role != Settings {
 		return p.protectedText(path, advice)
 	}
-	for _, own := range append((&builder{Policy: p}).pluginHomes(), p.host.ConfigFile) {
+	for _, own := range append(p.pluginHomes(), p.host.ConfigFile) {
 		if within(path, routeOf(own).real) {
 			return p.protectedText(path, "Make this change outside")
 		}

@@ -102,4 +102,4 @@ func (b *builder) loadGitConfig(gitDir string, files ...string) gitconfig.Config
 	return gitconfig.Loader{Home: b.host.Home, GitDir: gitDir, ReadFile: b.probe.read}.Load(files...)
 }
 
-func (b *builder) configHome() string { return filepath.Dir(filepath.Dir(b.host.ConfigFile)) }
+func (p *Policy) configHome() string { return filepath.Dir(filepath.Dir(p.host.ConfigFile)) }

@@ -102,6 +102,11 @@ func (b *builder) systemGitConfigs() []string {
 	return b.gitConfigsFrom("GIT_CONFIG_SYSTEM", systemGitConfig)
 }
 
+// localGitConfigs are a repository's own.
+func localGitConfigs(gitDir string) []string {
+	return []string{commonDir(gitDir) + "/config", gitDir + "/config.worktree"}
+}
+
 // globalGitConfigs has the weaker file first.
 func (b *builder) globalGitConfigs() []string {
 	return b.gitConfigsFrom("GIT_CONFIG_GLOBAL", b.gitConfigDir()+"/config", b.host.Home+"/.gitconfig")

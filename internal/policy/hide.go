@@ -99,7 +99,7 @@ func (b *builder) matches(pattern string) []string {
 // hiddenBy returns where the pattern is set that covers a path, whether or not that exists, or "".
 func (p *Policy) hiddenBy(path string) string {
 	for _, pattern := range p.hidden {
-		absolute := (&builder{Policy: p}).inProject(pattern.value)
+		absolute := p.inProject(pattern.value)
 		for dir := path; !within(p.Project, dir); dir = parentOf(dir) {
 			if doublestar.MatchUnvalidated(absolute, dir) {
 				return pattern.source

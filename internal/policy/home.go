@@ -20,10 +20,7 @@ func (b *builder) mountHome() error {
 	deadLinks := b.mountLinkedPrograms()
 	b.findUsablePath()
 	b.noticeLostPrograms(append(deadLinks, b.deadInterpreters()...))
-	b.shareGoSettings()
-	b.shareNpmSettings()
-	b.sharePipSettings()
-	b.shareCargoSettings()
+	b.shareManagerSettings()
 	b.noticeUncopiedSettings()
 	b.sharePlaces()
 	b.shareGitSettings()
@@ -48,6 +45,7 @@ func (b *builder) homeSource(path string) (route, bool) {
 }
 
 // hidesAllOf reports whether the user hides a real path, or a directory above it.
+// No real path lies beneath "path/.", so what is hidden inside path does not count.
 func (b *builder) hidesAllOf(path string) bool { return b.hidesAnyOf(path + "/.") }
 
 // reaches is showsAt, with the caches.
@@ -63,12 +61,12 @@ func (b *builder) putInHome(path string, content []byte) {
 }
 
 // showsAt reports whether sessions find something of the host's at path.
-func (b *builder) showsAt(path string) bool {
-	if !within(path, b.host.Home) && (b.system.shows(path) || b.system.linksAt(path)) {
+func (p *Policy) showsAt(path string) bool {
+	if !within(path, p.host.Home) && (p.system.shows(path) || p.system.linksAt(path)) {
 		return true
 	}
-	return slices.ContainsFunc(b.mounts, func(m sandbox.Mount) bool {
-		return within(path, m.Path) && (within(m.Path, b.host.Home) || !within(path, b.host.Home))
+	return slices.ContainsFunc(p.mounts, func(m sandbox.Mount) bool {
+		return within(path, m.Path) && (within(m.Path, p.host.Home) || !within(path, p.host.Home))
 	})
 }
 

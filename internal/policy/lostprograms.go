@@ -15,7 +15,7 @@ const (
 )
 
 // noticeLostPrograms says where a name runs another program inside than outside, because
-// the first on PATH is not shown. A program with no such stand-in fails, which explains itself.
+// the first on PATH is not shown. Where no other has the name, the command fails, which explains itself.
 // Nothing here decides what sessions get, so none of it is checked again at a launch.
 func (b *builder) noticeLostPrograms(deadLinks []string) {
 	view := b.unchecked()
@@ -26,7 +26,7 @@ func (b *builder) noticeLostPrograms(deadLinks []string) {
 		}
 	}
 	shown := func(path string) bool { return b.reaches(path) && !slices.Contains(deadLinks, path) }
-	standIn := func(path string) string {
+	substitute := func(path string) string {
 		at := slices.Index(dirs, parentOf(path))
 		if at < 0 || shown(path) || !view.probe.isProgram(path) {
 			return ""
@@ -48,19 +48,19 @@ func (b *builder) noticeLostPrograms(deadLinks []string) {
 		if b.reaches(dir) || !slices.ContainsFunc(dirs[i+1:], b.reaches) {
 			continue
 		}
-		var standIns []string
+		var substitutes []string
 		entries := view.probe.peek(dir)
 		for _, entry := range entries[:min(len(entries), maxPrograms)] {
-			if other := standIn(dir + "/" + entry.Name()); other != "" {
-				standIns = append(standIns, b.Display(other))
+			if other := substitute(dir + "/" + entry.Name()); other != "" {
+				substitutes = append(substitutes, b.Display(other))
 			}
 		}
-		if r := view.probe.follow(dir); len(standIns) > 0 && !view.hidesAllOf(r.real) {
-			b.sayOnce("%s is on your PATH but not in the sandbox, so sessions run %s instead. %s", b.Display(dir), someOf(standIns), view.howToShow(dir, r))
+		if r := view.probe.follow(dir); len(substitutes) > 0 && !view.hidesAllOf(r.real) {
+			b.sayOnce("%s is on your PATH but not in the sandbox, so sessions run %s instead. %s", b.Display(dir), someOf(substitutes), view.howToShow(dir, r))
 		}
 	}
 	for _, link := range deadLinks {
-		if other, r := standIn(link), view.probe.follow(link); other != "" && !view.hidesAllOf(r.real) {
+		if other, r := substitute(link), view.probe.follow(link); other != "" && !view.hidesAllOf(r.real) {
 			b.sayOnce("%s links to a program that is not in the sandbox, so sessions run %s instead. %s", b.Display(link), b.Display(other), view.howToShow(r.real, r))
 		}
 	}

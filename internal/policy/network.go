@@ -49,7 +49,7 @@ func (p *Policy) allowCommand(args ...string) string {
 		argv = append(argv, "--profile", p.Profile)
 	}
 	// From the project's own top, opty would take another.
-	if p.request.Flags.Project != "" && !p.Knows(p.Project) && (&builder{Policy: &Policy{host: p.host, probe: newProbe()}}).enclosingWorkTree(p.Project) != "" {
+	if p.request.Flags.Project != "" && !p.Knows(p.Project) && p.view().enclosingWorkTree(p.Project) != "" {
 		argv = append(argv, "--project", p.Project)
 	}
 	return printable.Command(argv)

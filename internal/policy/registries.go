@@ -15,6 +15,20 @@ import (
 // with known settings only. The registries in them must stay the same, since
 // caches are keyed by registry.
 
+// shareManagerSettings has a step for each registry_*.go.
+func (b *builder) shareManagerSettings() {
+	b.shareGoSettings()
+	b.shareManagerVariables()
+	b.shareNpmSettings()
+	b.sharePnpmSettings()
+	b.shareYarnSettings()
+	b.shareBunSettings()
+	b.sharePipSettings()
+	b.shareUvSettings()
+	b.shareCondaSettings()
+	b.shareCargoSettings()
+}
+
 // registries records the URLs in a list separated by spaces, and returns it
 // without credentials.
 func (b *builder) registries(tool, list string) string {
@@ -80,15 +94,6 @@ func (b *builder) readUnchecked(pattern string) iter.Seq2[string, []byte] {
 			}
 		}
 	}
-}
-
-// unchecked returns a view for looking at files that do not decide what sessions
-// can reach. They stay off the list that every request checks, so a change in them
-// is noticed only with the next scan of the system.
-func (b *builder) unchecked() *builder {
-	view := *b.Policy
-	view.probe = newProbe()
-	return &builder{Policy: &view, matched: b.matched}
 }
 
 // quotedAfter returns the first n quoted strings that follow the marker.

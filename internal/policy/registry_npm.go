@@ -43,7 +43,6 @@ var npmDefinitions = []string{"node_modules/@npmcli/config/lib/definitions/defin
 // shareNpmSettings writes npm's weakest file, so that the project's .npmrc still
 // wins and ~/.npmrc is left to the sessions.
 func (b *builder) shareNpmSettings() {
-	b.shareManagerVariables()
 	program := b.findProgram("npm")
 	var global string
 	if prefix, _, found := strings.Cut(program, "/lib/node_modules/npm/"); found {
@@ -78,9 +77,6 @@ func (b *builder) shareNpmSettings() {
 		}
 		b.setenv("PNPM_CONFIG_NPMRC_AUTH_FILE", b.own("etc/npmrc")) // nor does pnpm, from version 11 on
 	}
-	b.sharePnpmSettings()
-	b.shareYarnSettings()
-	b.shareBunSettings()
 }
 
 func (b *builder) addNpmDefault(packageDir string) {

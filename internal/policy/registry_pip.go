@@ -46,8 +46,6 @@ func (b *builder) sharePipSettings() {
 	if b.request.Survey && settings["global"]["index-url"] == nil && settings["install"]["index-url"] == nil && b.getenv("PIP_INDEX_URL") == "" {
 		b.addPipDefault()
 	}
-	b.shareUvSettings()
-	b.shareCondaSettings()
 }
 
 func (b *builder) readPipSettings(files ...string) pipSettings {

@@ -90,9 +90,9 @@ func (p *Policy) OpenGitConfigs() (paths []string) {
 	return paths
 }
 
-// viewNow returns a builder that looks at files afresh, for a policy that is finished.
+// viewNow returns a view in which git's config can be read again.
 func (p *Policy) viewNow() *builder {
-	b := (&builder{Policy: p}).unchecked()
+	b := p.view()
 	b.hidden = nil                                                  // matching those can take long, and nothing that is read here is shown
 	b.entries, b.Warnings, b.Once, b.env.added = nil, nil, nil, nil // the policy's own are shared
 	if b.GitDir != "" && !b.Knows(b.Project) {                      // a project that is read-only has nothing protected
@@ -110,10 +110,6 @@ func (b *builder) ownWorkTrees() (trees []string) {
 	}
 	slices.Sort(trees)
 	return trees
-}
-
-func localGitConfigs(gitDir string) []string {
-	return []string{commonDir(gitDir) + "/config", gitDir + "/config.worktree"}
 }
 
 // RemotesCommand returns the command that grants a level to sessions with this policy.

@@ -63,7 +63,7 @@ func (b *builder) protectLink(path string, frozen, inert bool) {
 // protectNamed holds the includes and hooks that a work tree's config names.
 func (b *builder) protectNamed(tree, gitDir string) {
 	b.gitConfigs = b.userGitConfigs()
-	config := b.gitLoader(tree, gitDir).Load(append(b.userGitConfigs(), commonDir(gitDir)+"/config", gitDir+"/config.worktree")...)
+	config := b.gitLoader(tree, gitDir).Load(append(b.userGitConfigs(), localGitConfigs(gitDir)...)...)
 	if config.Incomplete {
 		b.warn("the git config of %q is too large or too deep to follow, so files that it names may be unprotected", tree)
 	}

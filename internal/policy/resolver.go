@@ -193,6 +193,23 @@ func newBuilder(p *Policy, request Request) *builder {
 	}
 }
 
+// view returns a builder that looks at files afresh, with a probe of its own. A finished policy
+// is shared, so its probe must not be used again.
+func (p *Policy) view() *builder {
+	view := *p
+	view.probe = newProbe()
+	return &builder{Policy: &view}
+}
+
+// unchecked returns a view for looking at files that do not decide what sessions
+// can reach. They stay off the list that every request checks, so a change in them
+// is noticed only with the next scan of the system.
+func (b *builder) unchecked() *builder {
+	view := b.view()
+	view.matched = b.matched
+	return view
+}
+
 // resolve is the order in which a policy is made. The host trees come before
 // the rest, which depends on where sessions can write.
 func (r *Resolver) resolve(system *system, request Request) (*Policy, error) {

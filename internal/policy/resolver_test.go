@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/roster"
 	"opencode-pty-supervisor/sandbox"
 	h "opencode-pty-supervisor/test/harness"
 )
@@ -275,5 +276,16 @@ func TestWhichVariablesPass(t *testing.T) {
 			h.Equal(t, strings.Join(slices.Sorted(slices.Values(passed)), " "), test.want)
 			h.Lacks(t, fmt.Sprint(p.Describe(env)), "=secret", "clang")
 		})
+	}
+}
+
+// The roster's placeholders take only names that are free. Those in use must be held.
+func TestEveryAgentsSettingsAreHeld(t *testing.T) {
+	for _, agent := range roster.All {
+		for _, name := range agent.Settings {
+			if !isHeldSetting(strings.TrimSuffix(name, "/")) {
+				t.Errorf("%s loads %s, which heldSettings lacks", agent.Title, name)
+			}
+		}
 	}
 }

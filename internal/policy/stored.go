@@ -44,7 +44,7 @@ func (p *Policy) OpenStored(storage Storage, path string) (*os.File, error) {
 func (p *Policy) followStored(storage Storage, path string) (at string, links int) {
 	at = "/"
 	for rest := strings.Split(path, "/"); len(rest) > 0 && links <= maxSymlinks; {
-		next := (&builder{Policy: p}).inRealHome(filepath.Join(at, rest[0]))
+		next := p.inRealHome(filepath.Join(at, rest[0]))
 		rest = rest[1:]
 		target, err := os.Readlink(p.storedAt(storage, next))
 		if err != nil {
@@ -61,7 +61,7 @@ func (p *Policy) followStored(storage Storage, path string) (at string, links in
 
 // Destination returns the real path of a directory of the host's, unless a session may have had a say in where that is.
 func (p *Policy) Destination(dir string) (string, error) {
-	view := (&builder{Policy: p}).unchecked()
+	view := p.view()
 	r := view.probe.follow(dir)
 	if link := view.plantedLink(r); link != "" {
 		return "", fmt.Errorf("%s is a symlink that a session could have made, and leads to %s; name the real directory", p.Display(link), p.Display(r.real))

@@ -42,7 +42,7 @@ func (p *Policy) keptOut(path string) bool {
 	}
 	overlapsInHome := func(store string) bool {
 		rest, isConfig := strings.CutPrefix(store, ".config/")
-		return overlaps(p.host.Home+"/"+store) || isConfig && overlaps((&builder{Policy: p}).configHome()+"/"+rest)
+		return overlaps(p.host.Home+"/"+store) || isConfig && overlaps(p.configHome()+"/"+rest)
 	}
 	return overlaps(p.host.StateDir) || slices.ContainsFunc(credentialDirs, overlaps) || slices.ContainsFunc(credentialStores, overlapsInHome) ||
 		isCredentialFile(filepath.Base(target)) ||

@@ -335,9 +335,9 @@ func (b *builder) findProgram(name string) string {
 func (b *builder) own(path string) string { return filepath.Join(b.host.Home, ownPrefix, path) }
 
 // inRealHome cleans a path, and spells the home in it without a symlink.
-func (b *builder) inRealHome(path string) string {
-	if path = filepath.Clean(path); b.host.homeLink != "" && within(path, b.host.homeLink) {
-		return filepath.Join(b.host.Home, path[len(b.host.homeLink):])
+func (p *Policy) inRealHome(path string) string {
+	if path = filepath.Clean(path); p.host.homeLink != "" && within(path, p.host.homeLink) {
+		return filepath.Join(p.host.Home, path[len(p.host.homeLink):])
 	}
 	return path
 }

@@ -48,7 +48,7 @@ func (p *Policy) sees(path string) bool {
 	isOwn := func(m sandbox.Mount) bool {
 		return m.Source != "" && within(path, m.Path) || m.Kind == sandbox.MountProc && within(path, m.Path)
 	}
-	return (&builder{Policy: p}).showsAt(path) || !within(path, p.host.Home) && slices.ContainsFunc(kernelMounts, isOwn) ||
+	return p.showsAt(path) || !within(path, p.host.Home) && slices.ContainsFunc(kernelMounts, isOwn) ||
 		slices.Contains(devices, path) ||
 		slices.ContainsFunc(p.mounts, func(m sandbox.Mount) bool { return m.Kind == sandbox.MountReadOnly && within(path, m.Source) }) ||
 		slices.ContainsFunc(p.Caches, func(c Cache) bool { return within(path, c.Path) || within(path, c.Source) })

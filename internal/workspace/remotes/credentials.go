@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"opencode-pty-supervisor/internal/policy"
 	"opencode-pty-supervisor/internal/policy/gitconfig"
 	"opencode-pty-supervisor/internal/printable"
 )
@@ -43,10 +44,7 @@ func (c *webClient) findCredentials(ctx context.Context, challenges []string) er
 	cmd.Stdin, cmd.Stdout = strings.NewReader(question+"\n"), &output // stderr is dropped, since a helper may print anything there
 	_ = run(cmd, func() {})
 
-	answer := func(key string) string {
-		value, _ := gitconfig.Lookup(strings.Split(output.String(), "\n"), key)
-		return value
-	}
+	answer := func(key string) string { return policy.LookupEnv(strings.Split(output.String(), "\n"), key) }
 	switch name := c.url.Web.User.Username(); {
 	case answer("authtype") != "" && answer("credential") != "":
 		c.authorization, c.secrets = answer("authtype")+" "+answer("credential"), append(c.secrets, answer("credential"))

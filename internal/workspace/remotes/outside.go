@@ -90,10 +90,7 @@ func (u *use) outside() *outside {
 	return o
 }
 
-func (o *outside) getenv(name string) string {
-	value, _ := gitconfig.Lookup(o.environ, name)
-	return value
-}
+func (o *outside) getenv(name string) string { return policy.LookupEnv(o.environ, name) }
 
 // withIgnored adds to the explanation of a failure.
 func (o *outside) withIgnored(text string) string {
