@@ -10,14 +10,18 @@ import (
 	"opencode-pty-supervisor/sandbox"
 )
 
-// exitPatience is for processes that seem to be exiting, or gone. One that keeps forking seems so too.
+// exitPatience is how long leftovers may take if each seems to be exiting already. It is bounded
+// because a process that keeps forking looks the same, as does one whose main thread has exited.
 const exitPatience = time.Second
 
 // gitTransport matches /proc/PID/cmdline of git's HTTP client, and of an ssh that git has started.
 var gitTransport = regexp.MustCompile(`^(\S*/)?git[-\x00]remote-https?\x00|\x00git-(upload|receive)-pack '[^\x00]*\x00$`)
 
-// endLeftovers returns when they are gone. A git that fails does not wait for its transport, which
-// would soon end by itself. That alone is not reported, since `opty start` would be the wrong advice.
+// endLeftovers ends the processes that outlast the command, and returns when they are gone.
+//
+// A git that fails does not wait for its transport, which would soon end by itself. Such a process
+// is ended but not reported, since `opty start` would be the wrong advice. Any process can claim to
+// be a transport, but that only spares it the notice.
 func (s *Session) endLeftovers() (sandbox.Outcome, error) {
 	var hasTransport, hasOther bool
 	for _, process := range s.lease.Launcher.Processes() {
@@ -38,7 +42,7 @@ func (s *Session) endLeftovers() (sandbox.Outcome, error) {
 	return outcome, err
 }
 
-// isExiting goes by the program, which a process lets go of together with its memory.
+// isExiting reports whether a process is gone or has released its memory. Its exe link then leads nowhere.
 func isExiting(process string) bool {
 	_, err := os.Readlink(process + "/exe")
 	return errors.Is(err, fs.ErrNotExist)
