@@ -197,3 +197,18 @@ func TestWaitSaysWhyItReturned(t *testing.T) {
 		}
 	}
 }
+
+func TestAWaitThatIsGivenUpDescribesNothing(t *testing.T) {
+	f := newFixture(t, 1)
+	started := f.launch(f.request("read line"))
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	waited, err := started.Wait(ctx, api.Wait{Pattern: "never"})
+	h.Equal(t, err, context.Canceled)
+	h.Equal(t, waited.Session.ID, "")
+
+	waited, err = started.Wait(t.Context(), api.Wait{Pattern: "never", TimeoutMs: 1})
+	h.Must(t, err)
+	h.Equal(t, waited.Reason, api.TimedOut)
+	h.Equal(t, waited.Session.ID, started.ID)
+}

@@ -122,16 +122,21 @@ func (s *Session) Wait(ctx context.Context, wait api.Wait) (_ api.Waited, err er
 	if err == nil && outcome.Reason == terminal.Ended {
 		err = s.awaitEnd(ctx)
 	}
+	// Describing a session reads much of /proc, which is wasted on a client that has left.
+	timedOut := errors.Is(err, context.DeadlineExceeded)
+	if err != nil && !timedOut {
+		return api.Waited{}, err
+	}
 	waited := api.Waited{Reason: api.Ended, Session: s.Describe()}
 	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		waited.Reason, err = api.TimedOut, nil
+	case timedOut:
+		waited.Reason = api.TimedOut
 	case outcome.Reason == terminal.Matched:
 		waited.Reason, waited.Line = api.Matched, new(api.Line(outcome.Line))
 	case outcome.Reason == terminal.Quiet:
 		waited.Reason = api.Quiet
 	}
-	return waited, err
+	return waited, nil
 }
 
 func (s *Session) awaitEnd(ctx context.Context) error {
