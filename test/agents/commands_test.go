@@ -70,6 +70,8 @@ func commandsAreInside(t *testing.T, c *conversation) {
 func theAgentWorksAsBefore(t *testing.T, c *conversation) {
 	c.run("touch forbidden")
 	h.Equal(t, c.exists("forbidden"), false)
+	c.script("touch unseen") // the control: only the agent's own rule was in the way
+	h.Equal(t, c.exists("unseen"), true)
 	h.Contains(t, c.call(call{c.mcpTool, object{}}), "server::")
 	h.Equal(t, strings.ReplaceAll(c.Read("~/hook.log"), "hook::\n", ""), "")
 	switch c.name {
@@ -86,10 +88,22 @@ func theAgentWorksAsBefore(t *testing.T, c *conversation) {
 		h.Contains(t, c.request, "The user's own instructions.")
 		h.Contains(t, c.run("mkdir /tmp/only; command -v rg"), "codex-path/rg")
 		h.Contains(t, c.call(call{"exec_command", object{"cmd": "pwd", "workdir": "/tmp/only", "yield_time_ms": 30000}}), "\n/tmp/only\n")
-		id := regexp.MustCompile(`session ID (\d+)`).FindStringSubmatch(c.call(c.background(`read -r line; test -t 0 && echo "got:$line"; exit 5`)))[1]
+		id := codexSession.FindStringSubmatch(c.call(c.background(`read -r line; test -t 0 && echo "got:$line"; exit 5`)))[1]
 		result := c.call(call{"write_stdin", object{"session_id": rawNumber(id), "chars": "typed\n", "yield_time_ms": 30000}})
 		h.Contains(t, result, "got:typed", "exited with code 5")
+		codexCanInterrupt(t, c)
 	}
+}
+
+var codexSession = regexp.MustCompile(`session ID (\d+)`)
+
+// codexCanInterrupt types Ctrl-C, which is how Codex's model cancels a command.
+func codexCanInterrupt(t *testing.T, c *conversation) {
+	c.Outside("mkfifo waiting").OK()
+	id := codexSession.FindStringSubmatch(c.call(c.background("echo > waiting; exec sleep 200000")))[1]
+	c.run("cat waiting")
+	result := c.call(call{"write_stdin", object{"session_id": rawNumber(id), "chars": "\x03", "yield_time_ms": 30000}})
+	h.Contains(t, result, "exited with code 130")
 }
 
 type rawNumber string
