@@ -55,7 +55,7 @@ spec:
       volumeMounts:
         # Read-only, so that opty never starts a supervisor here in the other's place.
         - {name: socket, mountPath: /run/opty, readOnly: true}
-        # Both containers must see a project at one path. `opty doctor` makes one in TMPDIR.
+        # Both containers must see a project at one path. `opty doctor` makes its trial project in TMPDIR.
         - {name: scratch, mountPath: /scratch}
         - {name: home, mountPath: /home/agent}
         - {name: project, mountPath: /project}

@@ -13,6 +13,7 @@ import (
 // These guests are too slow for CI. `make test-hosts` runs them, one after the other.
 
 // TestHosts runs opty under other people's programs: runit, rpm, AppArmor and Podman.
+// It also measures what the shipped CPU weight does.
 func TestHosts(t *testing.T) {
 	needTools(t)
 	harness.Need(t, "qemu-system-x86_64", "qemu-system-x86")

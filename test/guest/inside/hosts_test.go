@@ -20,7 +20,7 @@ func TestHostRunit(t *testing.T) {
 	root.Write(dir+"/log/run", "#!/bin/sh\nexec svlogd .\n")
 	sh(t, "cp /usr/share/opencode-pty/runit.run "+dir+"/run")
 	runsv := root.Command("runsv", dir)
-	runsv.Cancel = nil // it outlasts the patience for one command
+	runsv.Cancel, runsv.WaitDelay = nil, 0 // it outlasts the patience for one command
 	harness.Must(t, runsv.Start())
 	t.Cleanup(func() {
 		_, _ = runsv.Process.Signal(syscall.SIGTERM), runsv.Wait()
