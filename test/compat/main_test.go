@@ -8,15 +8,14 @@ import (
 	"bytes"
 	"compress/gzip"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
-	"strconv"
 	"testing"
 
 	"opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/loopback"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -77,10 +76,8 @@ func newRegistry(t *testing.T, content func(url string) files) registry {
 	})
 	server.Start()
 	t.Cleanup(server.Close)
-	return registry{server, portOf(server.Listener)}
+	return registry{server, loopback.PortOf(server.Listener)}
 }
-
-func portOf(l net.Listener) string { return strconv.Itoa(l.Addr().(*net.TCPAddr).Port) }
 
 func tarball(t *testing.T, prefix string, tree files) string {
 	var data bytes.Buffer

@@ -2,12 +2,10 @@ package compat
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"net"
-	"strconv"
 	"testing"
 
 	"opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/loopback"
 )
 
 func npmRegistry(t *testing.T, e *harness.Env) registry {
@@ -71,7 +69,7 @@ func TestWatcherSeesAnEditOnTheHost(t *testing.T) {
 func TestDevServer(t *testing.T) {
 	need(t, "npm", "npm")
 	harness.EachUser(t, func(t *testing.T, e *harness.Env) {
-		port := freePort(t)
+		port := loopback.FreePort(t)
 		e.Write("package.json", `{"scripts": {"dev": "node server.js"}}`)
 		e.Write("server.js", `require("http").createServer((_, res) => res.end("page")).listen(`+port+`, "localhost", () => console.log("ready"))`)
 		id := e.Start("npm run dev", "--publish", port)
@@ -90,16 +88,4 @@ func TestNodeReachesLocalhostOnEitherFamily(t *testing.T) {
 		})`)
 		harness.Equal(t, e.Inside("node both.js 127.0.0.1 && node both.js ::1").OK().Stdout, "page\npage\n")
 	})
-}
-
-// freePort picks below the ephemeral range, where no other test's client lands.
-func freePort(t *testing.T) string {
-	for range 100 {
-		if l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(10000+rand.IntN(10000))); err == nil {
-			defer l.Close()
-			return portOf(l)
-		}
-	}
-	t.Fatal("found no free port")
-	return ""
 }

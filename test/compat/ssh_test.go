@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/loopback"
 )
 
 // gitServer starts an sshd that takes pushes to dir/repo.git from the holder of
@@ -37,7 +38,7 @@ func gitServer(t *testing.T, dir string) string {
 			_, _, _ = cmd.Run(), socket.Close(), conn.Close()
 		}
 	}()
-	return portOf(listener)
+	return loopback.PortOf(listener)
 }
 
 func TestPushThroughAnAgent(t *testing.T) {

@@ -2,11 +2,6 @@
 package hints
 
 import (
-	"io"
-	"net"
-	"net/http"
-	"net/http/httptest"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -32,11 +27,4 @@ func said(r h.Result) (lines string) {
 		}
 	}
 	return lines
-}
-
-// hostServer returns the port of a server on the host's loopback that answers "host".
-func hostServer(t *testing.T) string {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "host") }))
-	t.Cleanup(server.Close)
-	return strconv.Itoa(server.Listener.Addr().(*net.TCPAddr).Port)
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	h "opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/loopback"
 )
 
 func TestABlockedNameIsHintedOnceWhateverTheStatus(t *testing.T) {
@@ -23,7 +24,7 @@ func TestABlockedNameIsHintedOnceWhateverTheStatus(t *testing.T) {
 
 func TestAHintGoesOnlyToItsCause(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *h.Env) {
-		port := hostServer(t)
+		port := loopback.Server(t)
 		bystander := e.Spawn(e.Command("opty", "run", "sh", "-c", "echo ready; read line; exit 1"))
 		bystander.Line()
 		e.Write("fetch", "#!/bin/sh\necho url=x.test | curl -sK-; echo url=localhost:"+port+" | curl -sSK-\n")
@@ -40,7 +41,7 @@ func TestARefusedPortIsExplained(t *testing.T) {
 		h.Contains(t, said(e.Inside("ssh -p 2222 git.test").Fails()), "opty allow git.test:2222\n")
 		h.Contains(t, said(e.Inside("ssh -qp 2222 git.test", "--allow", "git.test").Fails()), "not this port; to allow it, run: opty allow git.test:2222\n")
 
-		port := hostServer(t)
+		port := loopback.Server(t)
 		h.Equal(t, e.Outside("curl -s localhost:"+port).OK().Stdout, "host")
 		hint := said(e.Inside("curl -s localhost:" + port).Fails())
 		h.Contains(t, hint, "blocked localhost:"+port, "--host-port "+port)
@@ -81,13 +82,13 @@ func TestALoopbackNameOfTheHostsResolves(t *testing.T) {
 	e.Opty("wait", e.Start("exec /usr/bin/python3 -u -m http.server --bind 127.0.0.1 8000"), "--for", "Serving").OK()
 	h.Equal(t, e.Inside("curl -sS shop.test:8000").OK().Stdout, "session")
 	h.Contains(t, said(e.Inside("curl -sS far.test").Fails()), "blocked a lookup")
-	port := hostServer(t)
+	port := loopback.Server(t)
 	h.Equal(t, e.Inside("curl -sS shop.test:"+port, "--add-host", "shop.test:127.0.0.1", "--allow", "shop.test:"+port).OK().Stdout, "host")
 }
 
 func TestGrantsCanBeListedAndTakenBack(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *h.Env) {
-		port, config := hostServer(t), "add_hosts = [\"a.test:127.0.0.1\"]\nallow = [\"everywhere.test\"] # mine\n"
+		port, config := loopback.Server(t), "add_hosts = [\"a.test:127.0.0.1\"]\nallow = [\"everywhere.test\"] # mine\n"
 		e.Config(config)
 		listed := func(command string) string {
 			var list []struct{ Value, Source string }

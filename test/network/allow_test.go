@@ -12,13 +12,14 @@ import (
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/loopback"
 )
 
 const mapAPI = `add_hosts = ["api.test:127.0.0.1"]` + "\n"
 
 func TestAllowCoversOneNameAndPort(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *harness.Env) {
-		port, other := hostServer(t), hostServer(t)
+		port, other := loopback.Server(t), loopback.Server(t)
 		flags := []string{"--add-host", "api.test:127.0.0.1", "--add-host", "web.test:127.0.0.1", "--allow", "api.test:" + port}
 		harness.Equal(t, e.Inside(get("api.test", port), flags...).OK().Stdout, "host")
 		e.Inside(get("web.test", port), flags...).Exits(couldNotResolve)
@@ -29,7 +30,7 @@ func TestAllowCoversOneNameAndPort(t *testing.T) {
 
 func TestWildcardCoversTheNamesBeneath(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *harness.Env) {
-		port := hostServer(t)
+		port := loopback.Server(t)
 		e.Config(`add_hosts = ["a.b.corp.test:127.0.0.1", "corp.test:127.0.0.1", "notcorp.test:127.0.0.1"]`)
 		harness.Equal(t, e.Inside(get("a.b.corp.test", port), "--allow", "*.corp.test:"+port).OK().Stdout, "host")
 		for _, host := range []string{"corp.test", "notcorp.test"} {
@@ -61,19 +62,19 @@ print("closed")
 				_, _ = io.Copy(io.Discard, conn)
 			}
 		}()
-		holder := e.Start("cat", "--allow", "api.test:"+portOf(listener))
-		client := e.Spawn(e.Command("opty", "run", "/usr/bin/python3", "client.py", portOf(listener)))
+		holder := e.Start("cat", "--allow", "api.test:"+loopback.PortOf(listener))
+		client := e.Spawn(e.Command("opty", "run", "/usr/bin/python3", "client.py", loopback.PortOf(listener)))
 		harness.Equal(t, client.Line(), "hello")
 
 		e.Opty("kill", holder).OK()
 		harness.Equal(t, client.Line(), "closed")
-		e.Inside(get("api.test", portOf(listener))).Exits(couldNotResolve)
+		e.Inside(get("api.test", loopback.PortOf(listener))).Exits(couldNotResolve)
 	})
 }
 
 func TestAllowChangesARunningWorkspace(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *harness.Env) {
-		port := hostServer(t)
+		port := loopback.Server(t)
 		e.Config(mapAPI)
 		fetch := get("api.test", port)
 		job := e.Spawn(e.Command("opty", "run", "sh", "-c", fetch+"; echo $?; read go; "+fetch))
@@ -89,7 +90,7 @@ func TestAllowChangesARunningWorkspace(t *testing.T) {
 
 func TestSavedRuleLastsForItsProjectOnly(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *harness.Env) {
-		port := hostServer(t)
+		port := loopback.Server(t)
 		e.Config(mapAPI)
 		e.Opty("allow", "--save", "api.test:"+port).OK()
 		e.Opty("shutdown").OK()

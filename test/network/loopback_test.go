@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/loopback"
 )
 
 func TestSessionsOfAProjectShareLoopback(t *testing.T) {
@@ -33,7 +34,7 @@ func TestOtherWorkspacesHaveTheirOwnLoopback(t *testing.T) {
 func TestPublishLastsAsLongAsItsSession(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *harness.Env) {
 		needIPv6(t)
-		port := freePort(t)
+		port := loopback.FreePort(t)
 		id := sessionServer(e, "::1", port, "--publish", port)
 		for _, host := range []string{"127.0.0.1", "::1"} {
 			harness.Equal(t, e.Outside(get(host, port)).OK().Stdout, "session")
@@ -46,20 +47,20 @@ func TestPublishLastsAsLongAsItsSession(t *testing.T) {
 
 func TestPublishExposesARunningServer(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *harness.Env) {
-		port := freePort(t)
+		port := loopback.FreePort(t)
 		sessionServer(e, "127.0.0.1", port)
 		e.Outside(get("127.0.0.1", port)).Exits(couldNotConnect)
 		e.Opty("publish", port).OK()
 		harness.Equal(t, e.Outside(get("127.0.0.1", port)).OK().Stdout, "session")
 
-		harness.Contains(t, e.Opty("publish", hostServer(t)).Exits(125).Stderr, "in use on the host")
+		harness.Contains(t, e.Opty("publish", loopback.Server(t)).Exits(125).Stderr, "in use on the host")
 	})
 }
 
 func TestHostPortReachesOneService(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *harness.Env) {
 		needIPv6(t)
-		granted, other := hostServer(t), hostServer(t)
+		granted, other := loopback.Server(t), loopback.Server(t)
 		for _, host := range []string{"localhost", "127.0.0.1", "::1"} {
 			harness.Equal(t, e.Inside(get(host, granted), "--host-port", granted).OK().Stdout, "host")
 		}

@@ -4,12 +4,7 @@ package network
 
 import (
 	"fmt"
-	"io"
-	"math/rand/v2"
 	"net"
-	"net/http"
-	"net/http/httptest"
-	"strconv"
 	"testing"
 
 	"opencode-pty-supervisor/test/harness"
@@ -27,15 +22,6 @@ func eachUser(t *testing.T, test func(t *testing.T, e *harness.Env)) {
 
 func get(host, port string) string { return "curl -sSg http://" + net.JoinHostPort(host, port) + "/" }
 
-// hostServer returns the port of a server that answers "host".
-func hostServer(t *testing.T) string {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "host") }))
-	t.Cleanup(server.Close)
-	return portOf(server.Listener)
-}
-
-func portOf(l net.Listener) string { return strconv.Itoa(l.Addr().(*net.TCPAddr).Port) }
-
 // sessionServer starts a session that answers "session", and returns its ID.
 func sessionServer(e *harness.Env, address, port string, flags ...string) string {
 	e.T.Helper()
@@ -43,18 +29,6 @@ func sessionServer(e *harness.Env, address, port string, flags ...string) string
 	id := e.Start(fmt.Sprintf("exec /usr/bin/python3 -u -m http.server --bind %s %s", address, port), flags...)
 	e.Opty("wait", id, "--for", "Serving HTTP").OK()
 	return id
-}
-
-// freePort picks below the ephemeral range, where no other test's client lands.
-func freePort(t *testing.T) string {
-	for range 100 {
-		if l, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(20000+rand.IntN(10000))); err == nil {
-			defer l.Close()
-			return portOf(l)
-		}
-	}
-	t.Fatal("found no free port")
-	return ""
 }
 
 func needIPv6(t *testing.T) {

@@ -5,11 +5,12 @@ import (
 	"testing"
 
 	"opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/loopback"
 )
 
 func TestSetupOffersTheUsersRegistries(t *testing.T) {
 	eachUser(t, func(t *testing.T, e *harness.Env) {
-		port := hostServer(t)
+		port := loopback.Server(t)
 		e.Vars = append(e.Vars, "PATH="+harness.Bin) // no tool's built-in registry is to be allowed
 		e.Write("~/.npmrc", "registry=http://user:canary@npm.test:"+port+"/\n")
 		e.Write("~/.config/go/env", "GOPROXY=https://go.test,direct\nGOSUMDB=off\n")

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	h "opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/loopback"
 )
 
 func keys(names ...string) []string { return offersOf("config", names...)[1:] }
@@ -52,7 +53,7 @@ var configScenarios = []scenario{
 		}
 	}},
 	{"network keys", keys("allow", "add_hosts", "host_ports", "publish"), func(t *testing.T, w *world) {
-		named, direct, published := hostServer(t), hostServer(t), freePort(t)
+		named, direct, published := loopback.Server(t), loopback.Server(t), loopback.FreePort(t)
 		w.Config(fmt.Sprintf("allow = ['app.test:%s']\nadd_hosts = ['app.test:127.0.0.1']\nhost_ports = [%s]\npublish = [%s]", named, direct, published))
 		w.startServer(published)
 		h.Equal(t, w.Inside(fetch("app.test", named)+" && "+fetch("127.0.0.1", direct)).OK().Stdout, "hosthost")
@@ -60,7 +61,7 @@ var configScenarios = []scenario{
 	}},
 	// No connection is made through the proxy: the supervisor would first ask the host's real resolver about the name.
 	{"proxy", keys("proxy"), func(t *testing.T, w *world) {
-		port := hostServer(t)
+		port := loopback.Server(t)
 		for _, scheme := range []string{"http", "https", "socks5"} {
 			w.Config(fmt.Sprintf("proxy = '%s://127.0.0.1:%s'", scheme, port))
 			w.shows("proxy", scheme+"://127.0.0.1:"+port)

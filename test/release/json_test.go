@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	h "opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/loopback"
 )
 
 func TestReleasedJSONFieldsAreStillThere(t *testing.T) {
@@ -33,7 +34,7 @@ func TestReleasedJSONFieldsAreStillThere(t *testing.T) {
 func (w *world) jsonFields() []string {
 	const blocked = "getent hosts blocked.test"
 	w.Write("~/.npmrc", "registry=https://npm.test/\n")
-	port := freePort(w.T)
+	port := loopback.FreePort(w.T)
 	w.startServer(port, "--publish", port, "--title", "server", "--profile", "browser")
 	w.Opty("wait", w.Start("exec sleep 1000", "--timeout", "10ms")).Exits(124)
 	w.Opty("wait", w.Start(blocked)).Fails()

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	h "opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/loopback"
 )
 
 // launchFlags returns flags as offers of the three commands that share them.
@@ -96,7 +97,7 @@ var launchScenarios = []scenario{
 		}
 	}},
 	{"outbound", launchFlags("--allow", "--add-host", "--host-port"), func(t *testing.T, w *world) {
-		port := hostServer(t)
+		port := loopback.Server(t)
 		w.Inside(fetch("127.0.0.1", port)).Fails()
 		w.Inside(fetch("app.test", port), "--add-host", "app.test:127.0.0.1").Fails()
 		flags := []string{"--allow", "app.test:" + port, "--add-host", "app.test:127.0.0.1"}
@@ -107,10 +108,10 @@ var launchScenarios = []scenario{
 		w.shows("host-port", port, "--host-port", port)
 	}},
 	{"inbound", launchFlags("--publish"), func(t *testing.T, w *world) {
-		port := freePort(t)
+		port := loopback.FreePort(t)
 		w.startServer(port, "--publish", port)
 		h.Equal(t, w.Outside(fetch("127.0.0.1", port)).OK().Stdout, "session")
-		port = freePort(t)
+		port = loopback.FreePort(t)
 		h.Equal(t, w.Spawn(w.Command("opty", "run", "--publish", port, "sh", "-c", serve(port))).Line(), "listening")
 		h.Equal(t, w.Outside(fetch("127.0.0.1", port)).OK().Stdout, "session")
 		w.shows("publish", port, "--publish", port)

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	h "opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/loopback"
 )
 
 const configFile = "~/.config/opencode-pty/config.toml"
@@ -19,7 +20,7 @@ var projectScenarios = []scenario{
 		h.Equal(t, w.policy().Config, w.Path(configFile))
 	}},
 	{"allow", offersOf("opty allow", "--project", "--profile", "--save"), func(t *testing.T, w *world) {
-		port := hostServer(t)
+		port := loopback.Server(t)
 		w.Config(`add_hosts = ["app.test:127.0.0.1"]`)
 		w.Opty(w.elsewhere("allow", "app.test:"+port)...).OK()
 		h.Equal(t, w.Inside(fetch("app.test", port), w.elsewhere()...).OK().Stdout, "host")
@@ -31,7 +32,7 @@ var projectScenarios = []scenario{
 		h.Equal(t, w.Inside(fetch("app.test", port)).OK().Stdout, "host")
 	}},
 	{"publish", offersOf("opty publish", "--project", "--profile"), func(t *testing.T, w *world) {
-		port := freePort(t)
+		port := loopback.FreePort(t)
 		w.startServer(port, w.elsewhere()...)
 		w.Opty(w.elsewhere("publish", port)...).OK()
 		h.Equal(t, w.Outside(fetch("127.0.0.1", port)).OK().Stdout, "session")

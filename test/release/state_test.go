@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	h "opencode-pty-supervisor/test/harness"
+	"opencode-pty-supervisor/test/loopback"
 )
 
 // fromRelease begins with the released programs. The test upgrades when it has stored something.
@@ -176,9 +177,9 @@ shell = false
 
 func TestAnEditedConfigWithEveryKeyMeansTheSame(t *testing.T) {
 	fromRelease(t, func(t *testing.T, w *world, r release) {
-		port := hostServer(t)
+		port := loopback.Server(t)
 		w.Outside("git init -q && mkdir ~/data ~/out && echo canary >.env").OK()
-		w.Config(fmt.Sprintf(everyKey, port, freePort(t)))
+		w.Config(fmt.Sprintf(everyKey, port, loopback.FreePort(t)))
 		for _, key := range r.configOffers(t) {
 			if !w.used(key) {
 				t.Errorf("everyKey lacks the %s", key)
