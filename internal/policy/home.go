@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"path/filepath"
 	"slices"
 
 	"opencode-pty-supervisor/sandbox"
@@ -72,4 +73,12 @@ func (p *Policy) showsAt(path string) bool {
 
 func readOnlyAt(path string, source route) sandbox.Mount {
 	return sandbox.Mount{Kind: sandbox.MountReadOnly, Path: path, Source: source.real, ID: source.node.id}
+}
+
+// inRealHome cleans a path, and spells the home in it without a symlink.
+func (p *Policy) inRealHome(path string) string {
+	if path = filepath.Clean(path); p.host.homeLink != "" && within(path, p.host.homeLink) {
+		return filepath.Join(p.host.Home, path[len(p.host.homeLink):])
+	}
+	return path
 }

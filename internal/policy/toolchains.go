@@ -334,14 +334,6 @@ func (b *builder) findProgram(name string) string {
 // own returns a path beneath ownPrefix.
 func (b *builder) own(path string) string { return filepath.Join(b.host.Home, ownPrefix, path) }
 
-// inRealHome cleans a path, and spells the home in it without a symlink.
-func (p *Policy) inRealHome(path string) string {
-	if path = filepath.Clean(path); p.host.homeLink != "" && within(path, p.host.homeLink) {
-		return filepath.Join(p.host.Home, path[len(p.host.homeLink):])
-	}
-	return path
-}
-
 func (b *builder) globHome(pattern string) []string {
 	if !strings.Contains(pattern, "*") {
 		return []string{b.host.Home + "/" + pattern}

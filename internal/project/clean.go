@@ -36,14 +36,14 @@ func (d Dir) Clean(project string, keepFiles bool) (cleaned Cleaned, err error) 
 		openUp(unix.AT_FDCWD, dir)
 		openUp(unix.AT_FDCWD, dir+"/home")
 		content, _ := os.ReadFile(dir + "/project")
-		owner := string(content)
-		if !entry.IsDir() || project != "" && owner != project {
+		recorded := string(content)
+		if !entry.IsDir() || project != "" && recorded != project {
 			continue
 		}
 		if keepFiles {
 			names := sessionsFiles(dir + "/home")
 			for _, name := range names {
-				cleaned.WithFiles[owner] = append(cleaned.WithFiles[owner], dir+"/home/"+name)
+				cleaned.WithFiles[recorded] = append(cleaned.WithFiles[recorded], dir+"/home/"+name)
 			}
 			if len(names) > 0 {
 				continue
@@ -51,9 +51,9 @@ func (d Dir) Clean(project string, keepFiles bool) (cleaned Cleaned, err error) 
 		}
 		switch failure := removeUnlessLocked(dir); {
 		case failure == nil:
-			cleaned.Removed = append(cleaned.Removed, owner)
+			cleaned.Removed = append(cleaned.Removed, recorded)
 		case errors.Is(failure, unix.EWOULDBLOCK):
-			cleaned.InUse = append(cleaned.InUse, owner)
+			cleaned.InUse = append(cleaned.InUse, recorded)
 		default:
 			err = errors.Join(err, failure)
 		}

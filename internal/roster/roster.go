@@ -48,7 +48,7 @@ const (
 	ownSandbox = "starts the agent in a container, where its commands would not go through opty"
 )
 
-// The rows.
+// The rows. OpenCode has no Shown, since its plugin names those directories itself (plugin/src/paths.ts).
 var (
 	Claude = Agent{
 		Name: "claude", Title: "Claude Code", Tested: "2.1.358",

@@ -89,7 +89,7 @@ func prepareClaude(r *run) error {
 	if err != nil {
 		return err
 	}
-	r.args = append([]string{"--settings", r.link.dir + "/settings.json"}, r.args...)
+	r.args = append([]string{"--settings", r.registration.dir + "/settings.json"}, r.args...)
 	return os.WriteFile(r.args[1], data, 0o600)
 }
 

@@ -65,7 +65,7 @@ func (c *connection) startParams(raw json.RawMessage) (json.RawMessage, error) {
 		return raw, nil
 	}
 
-	p := c.run.link.renew(c.run.pass)
+	p := c.run.registration.renew(c.run.pass)
 	if p.Refusal != "" {
 		return nil, errors.New(p.Refusal)
 	}

@@ -158,7 +158,7 @@ func (c *connection) initialize(m message) (err error) {
 
 func (c *connection) startInner() (result settings, err error) {
 	c.inner.stop()
-	p := c.run.link.renew(c.run.pass)
+	p := c.run.registration.renew(c.run.pass)
 	if p.Refusal != "" {
 		return nil, errors.New(p.Refusal)
 	}

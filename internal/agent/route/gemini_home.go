@@ -36,7 +36,7 @@ var mirroredDirs = []string{"", "/.gemini", "/.gemini/extensions"}
 
 // mirrorGeminiHome returns the mirror's top.
 func (r *run) mirrorGeminiHome() (top string, err error) {
-	m := &mirror{top: r.link.dir + "/home", home: filepath.Dir(r.home)}
+	m := &mirror{top: r.registration.dir + "/home", home: filepath.Dir(r.home)}
 	if m.original, err = readFile(m.home + geminiSettings); err != nil {
 		return "", err
 	}

@@ -39,7 +39,7 @@ func exposed(token string, paths ...string) ([]string, error) {
 }
 
 func (r *run) exposed(paths ...string) ([]string, error) {
-	token, err := r.link.live()
+	token, err := r.registration.live()
 	if err != nil {
 		return nil, err
 	}

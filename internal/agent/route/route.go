@@ -1,9 +1,10 @@
 // Package route is `opty agent`: it starts a coding agent so that its commands go through opty.
 //
 //	route.go        one run, from the checks to the cleaning up
-//	link.go         the registration, and the socket on which wrappers ask for it
+//	registration.go the registration, and the socket on which wrappers ask for it
 //	outside.go      what the agent may load on the host
 //	arguments.go    the agent's command line
+//	environment.go  its variables
 //	settings.go     its settings in JSON
 //	process.go      its process
 //	wrapper.go      the program that Claude Code and Gemini CLI call for a shell
@@ -14,7 +15,6 @@
 package route
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,7 +22,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/internal/client"
@@ -62,7 +61,7 @@ type run struct {
 	args    []string
 	env     environment
 
-	link *link
+	registration *registration
 	// pass is what each of its commands gets, but for the token.
 	pass     pass
 	cleanups []func()
@@ -114,7 +113,7 @@ func runAgent(start api.AgentStart, args []string) (int, error) {
 			return 0, err
 		}
 	}
-	go r.link.serve(r.pass)
+	go r.registration.serve(r.pass)
 	defer r.remind(start.Scope)
 	return r.execute()
 }
@@ -122,7 +121,7 @@ func runAgent(start api.AgentStart, args []string) (int, error) {
 // remind tells the user of held changes, since the commands' notices went to the model.
 func (r *run) remind(scope api.Scope) {
 	var reviewed api.Reviewed
-	_ = client.Request{Op: api.OpReview, Params: api.Held{Scope: scope}, Dir: r.link.workdir}.Call(&reviewed)
+	_ = client.Request{Op: api.OpReview, Params: api.Held{Scope: scope}, Dir: r.registration.workdir}.Call(&reviewed)
 	if n := len(reviewed.Changes); n > 0 {
 		say("held for review: %s, such as %s. The host's version is unchanged; see `opty review`", printable.Count(n, "file"), reviewed.Changes[0].Path)
 	}
@@ -150,21 +149,21 @@ func (r *run) register(start api.AgentStart, places api.FilePlaces) (err error) 
 	if r.pass.Scratch = places.Scratch; places.Scratch != "" {
 		request.RW, r.pass.Flags = append(request.RW, places.Scratch), append(r.pass.Flags, "--rw", places.Scratch)
 	}
-	if r.link, err = openLink(r.dir, request, start.TrustSettings); err != nil {
+	if r.registration, err = newRegistration(r.dir, request, start.TrustSettings); err != nil {
 		return err
 	}
-	r.onExit(r.link.close)
-	r.pass.Project, r.pass.Socket, r.pass.RunDir = r.link.project, r.link.socket, r.link.dir
+	r.onExit(r.registration.close)
+	r.pass.Project, r.pass.Socket, r.pass.RunDir = r.registration.project, r.registration.socket, r.registration.dir
 	if err := r.trySandbox(); err != nil {
 		return err
 	}
-	return r.link.checkSettings()
+	return r.registration.checkSettings()
 }
 
 // trySandbox runs a first command, whose notices the user sees. That also makes the
 // supervisor look at what earlier sessions have done to the settings.
 func (r *run) trySandbox() error {
-	p := r.link.renew(r.pass)
+	p := r.registration.renew(r.pass)
 	argv := p.command([]string{"--no-tty"}, "/bin/sh", "-c", ":")
 	cmd := exec.Command(r.pass.Opty, argv[1:]...)
 	if cmd.Stderr = os.Stderr; cmd.Run() != nil {
@@ -228,33 +227,4 @@ func briefing(p pass) string {
 
 func say(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "opty:", printable.Text(fmt.Sprintf(format, args...)))
-}
-
-// An environment is a list of NAME=VALUE.
-type environment []string
-
-func (e environment) get(name string) string {
-	for _, variable := range e {
-		if value, found := strings.CutPrefix(variable, name+"="); found {
-			return value
-		}
-	}
-	return ""
-}
-
-func (e *environment) unset(names ...string) {
-	*e = slices.DeleteFunc(slices.Clone(*e), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return slices.Contains(names, name)
-	})
-}
-
-func (e *environment) set(name, value string) {
-	e.unset(name)
-	*e = append(*e, name+"="+value)
-}
-
-// isOn reads a switch as the agents do.
-func isOn(value string) bool {
-	return !slices.Contains([]string{"0", "false", "no", "off"}, cmp.Or(strings.ToLower(strings.TrimSpace(value)), "0"))
 }

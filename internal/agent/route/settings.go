@@ -92,7 +92,7 @@ func parseJSON(data []byte, source string) (settings, error) {
 // projectFiles returns a name at each level from the agent's directory up to the project's top.
 func (r *run) projectFiles(name string) (paths []string) {
 	for dir := r.dir; ; dir = filepath.Dir(dir) {
-		if paths = append(paths, filepath.Join(dir, name)); len(dir) <= len(r.link.project) {
+		if paths = append(paths, filepath.Join(dir, name)); len(dir) <= len(r.registration.project) {
 			return paths
 		}
 	}

@@ -43,7 +43,7 @@ func (r *run) installWrapper(name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := r.link.dir + "/bin/" + name
+	path := r.registration.dir + "/bin/" + name
 	return path, os.Symlink(self, path)
 }
 

@@ -7,7 +7,7 @@
 //	held/vouched/HASH        the inode and birth of one that the user has vouched for; its ctime says when
 //	held/NAME-HASH/          a Shelf, for one project and profile
 //	  project                the project's path, and any profile after a NUL
-//	  warnings/HASH          a Warning that the user has not seen; only without a profile, as is
+//	  warnings/HASH          a Warning that the user has not seen
 //	  running/RANDOM         a Marker, locked by a supervisor that may have sessions there
 //	  stores/shared/         a Store; each private session has another, with a random name
 //	    manifest             its slots; whoever changes anything in the store locks the directory
@@ -17,6 +17,8 @@
 //	    ignores/HASH         the user's patterns for git to ignore, and the deleted slots'
 //	    displaced/RANDOM     a held version of a file that the host has changed since
 //	    shown/HASH           a held version that is too large for a review to show
+//
+// All profiles share the warnings/ and running/ of the shelf that has no profile.
 //
 // Sessions write the copies and trees/HASH/ at any time. So nothing here follows a symlink
 // in them, and what reaches the host is first read into memory, and checked there.
@@ -113,13 +115,13 @@ func (s *Shelf) eachStore(work func(*Store) error) error {
 // Clean removes the shelves of a project, or of all if that is empty, unless they are in use
 // or have something for the user to see. It returns the projects that have held changes.
 func (o Options) Clean(projectDir string) (holding []string, err error) {
-	owners, _ := filepath.Glob(pathname.EscapeGlob(o.dir()) + "/*/project")
-	for _, file := range owners {
-		owner, profile, _ := strings.Cut(string(Read(file)), "\x00")
-		if projectDir != "" && owner != projectDir {
+	records, _ := filepath.Glob(pathname.EscapeGlob(o.dir()) + "/*/project")
+	for _, file := range records {
+		recorded, profile, _ := strings.Cut(string(Read(file)), "\x00")
+		if projectDir != "" && recorded != projectDir {
 			continue
 		}
-		s, holds := o.Shelf(owner, profile), false
+		s, holds := o.Shelf(recorded, profile), false
 		s.dir = filepath.Dir(file)
 		if since, forget := s.Abandoned(); since == 0 {
 			forget()

@@ -14,8 +14,8 @@ import (
 func (o Options) Projects() (projects []string) {
 	entries, _ := os.ReadDir(o.dir())
 	for _, entry := range entries {
-		if owner, _ := os.ReadFile(o.dir() + "/" + entry.Name() + "/project"); o.dirOf(string(owner)) == o.dir()+"/"+entry.Name() {
-			projects = append(projects, string(owner))
+		if recorded, _ := os.ReadFile(o.dir() + "/" + entry.Name() + "/project"); o.dirOf(string(recorded)) == o.dir()+"/"+entry.Name() {
+			projects = append(projects, string(recorded))
 		}
 	}
 	return projects

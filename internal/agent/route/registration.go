@@ -18,11 +18,11 @@ import (
 	"opencode-pty-supervisor/internal/socket"
 )
 
-// linkName is the socket in a run's directory.
-const linkName = "link"
+// socketName is the socket in a run's directory.
+const socketName = "link"
 
-// A link keeps an agent registered, across restarts of the supervisor.
-type link struct {
+// A registration keeps an agent registered, across restarts of the supervisor.
+type registration struct {
 	workdir *os.File
 	request api.Register
 	// trusted says that the user vouches for the settings.
@@ -70,44 +70,44 @@ func (p pass) command(flags []string, argv ...string) []string {
 	return slices.Concat(args, []string{"--"}, argv)
 }
 
-func openLink(workdir string, request api.Register, trusted bool) (l *link, err error) {
-	l = &link{request: request, trusted: trusted}
-	if l.workdir, err = client.OpenDir(workdir); err != nil {
+func newRegistration(workdir string, request api.Register, trusted bool) (g *registration, err error) {
+	g = &registration{request: request, trusted: trusted}
+	if g.workdir, err = client.OpenDir(workdir); err != nil {
 		return nil, err
 	}
-	registered, err := l.register()
+	registered, err := g.register()
 	if err != nil {
 		return nil, err
 	}
-	l.project, l.request.Project = registered.Project, registered.Project
-	l.unshare = placeholder.In(registered.StateDir).Share(registered.Guarded)
+	g.project, g.request.Project = registered.Project, registered.Project
+	g.unshare = placeholder.In(registered.StateDir).Share(registered.Guarded)
 	if registered.MainProcessOnly {
 		err = errors.New("the supervisor serves only the main process of one service, so an agent's commands cannot reach it; set OPTY_SOCKET to another")
 	}
 	if err == nil {
-		l.socket, err = socket.Path()
+		g.socket, err = socket.Path()
 	}
 	if err == nil {
-		err = l.listen(registered.StateDir + "/agents")
+		err = g.listen(registered.StateDir + "/agents")
 	}
 	if err != nil {
-		l.close()
+		g.close()
 		return nil, err
 	}
-	return l, nil
+	return g, nil
 }
 
-func (l *link) register() (registered api.Registered, err error) {
-	conn, _, err := client.Request{Op: api.OpRegister, Params: l.request, Dir: l.workdir, Start: true}.Open(&registered)
+func (g *registration) register() (registered api.Registered, err error) {
+	conn, _, err := client.Request{Op: api.OpRegister, Params: g.request, Dir: g.workdir, Start: true}.Open(&registered)
 	if err == nil {
-		l.conn, l.token = conn, registered.Token
+		g.conn, g.token = conn, registered.Token
 	}
 	return registered, err
 }
 
 // listen makes the run's directory, and removes those of runs that were killed.
-func (l *link) listen(runs string) error {
-	sockets, _ := filepath.Glob(runs + "/*/" + linkName)
+func (g *registration) listen(runs string) error {
+	sockets, _ := filepath.Glob(runs + "/*/" + socketName)
 	for _, path := range sockets {
 		if fd, err := socket.Connect(path); err == nil {
 			_ = unix.Close(fd)
@@ -115,53 +115,53 @@ func (l *link) listen(runs string) error {
 			_ = os.RemoveAll(filepath.Dir(path))
 		}
 	}
-	l.dir = runs + "/" + rand.Text()
-	if err := os.MkdirAll(l.dir+"/bin", 0o700); err != nil {
+	g.dir = runs + "/" + rand.Text()
+	if err := os.MkdirAll(g.dir+"/bin", 0o700); err != nil {
 		return err
 	}
 	// Under its real name it must never refuse, or another run would take this one for dead.
-	fd, err := socket.Listen(l.dir + "/draft")
+	fd, err := socket.Listen(g.dir + "/draft")
 	if err != nil {
 		return err
 	}
-	l.listener = os.NewFile(uintptr(fd), linkName)
-	return os.Rename(l.dir+"/draft", l.dir+"/"+linkName)
+	g.listener = os.NewFile(uintptr(fd), socketName)
+	return os.Rename(g.dir+"/draft", g.dir+"/"+socketName)
 }
 
 // live returns a token that the supervisor knows.
-func (l *link) live() (string, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.conn == nil {
+func (g *registration) live() (string, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.conn == nil {
 		return "", errors.New("the agent has ended")
 	}
-	if lost := l.conn; lost.Ended() {
-		if _, err := l.register(); err != nil {
+	if lost := g.conn; lost.Ended() {
+		if _, err := g.register(); err != nil {
 			return "", err
 		}
 		lost.Close()
-		l.refusal = l.checkSettings()
+		g.refusal = g.checkSettings()
 	}
-	return l.token, l.refusal
+	return g.token, g.refusal
 }
 
 // checkSettings fails if a session may have written the agent's settings, unless the user trusts them.
-func (l *link) checkSettings() error {
-	return client.Request{Op: api.OpCheckSettings, Params: api.CheckSettings{Token: l.token, Trust: l.trusted}}.Call(&api.None{})
+func (g *registration) checkSettings() error {
+	return client.Request{Op: api.OpCheckSettings, Params: api.CheckSettings{Token: g.token, Trust: g.trusted}}.Call(&api.None{})
 }
 
 // renew returns the pass for a command that starts now.
-func (l *link) renew(p pass) pass {
+func (g *registration) renew(p pass) pass {
 	var err error
-	if p.Token, err = l.live(); err != nil {
+	if p.Token, err = g.live(); err != nil {
 		return pass{Refusal: err.Error()}
 	}
 	return p
 }
 
 // serve gives a pass to each wrapper that connects.
-func (l *link) serve(p pass) {
-	raw, _ := l.listener.SyscallConn()
+func (g *registration) serve(p pass) {
+	raw, _ := g.listener.SyscallConn()
 	_ = raw.Read(func(listener uintptr) bool {
 		for {
 			fd, _, err := unix.Accept4(int(listener), unix.SOCK_CLOEXEC)
@@ -171,7 +171,7 @@ func (l *link) serve(p pass) {
 			go func() {
 				wrapper := os.NewFile(uintptr(fd), "wrapper")
 				defer wrapper.Close()
-				_ = json.NewEncoder(wrapper).Encode(l.renew(p))
+				_ = json.NewEncoder(wrapper).Encode(g.renew(p))
 			}()
 		}
 	})
@@ -179,11 +179,11 @@ func (l *link) serve(p pass) {
 
 // fetchPass is the wrapper's side of serve.
 func fetchPass(runDir string) (p pass, err error) {
-	fd, err := socket.Connect(runDir + "/" + linkName)
+	fd, err := socket.Connect(runDir + "/" + socketName)
 	if err != nil {
 		return p, fmt.Errorf("the `opty agent` that started this agent has gone (%w); start the agent again", err)
 	}
-	conn := os.NewFile(uintptr(fd), linkName)
+	conn := os.NewFile(uintptr(fd), socketName)
 	defer conn.Close()
 	if err := json.NewDecoder(conn).Decode(&p); err != nil {
 		return p, fmt.Errorf("ask `opty agent` how to run this: %w", err)
@@ -195,17 +195,17 @@ func fetchPass(runDir string) (p pass, err error) {
 }
 
 // close returns once the agent's sessions have ended.
-func (l *link) close() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.conn.HangUp()
-	for _, err := l.conn.Read(); err == nil; {
-		_, err = l.conn.Read()
+func (g *registration) close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.conn.HangUp()
+	for _, err := g.conn.Read(); err == nil; {
+		_, err = g.conn.Read()
 	}
-	l.conn.Close()
-	l.conn = nil
-	l.unshare()
-	if l.dir != "" {
-		_, _ = l.listener.Close(), os.RemoveAll(l.dir)
+	g.conn.Close()
+	g.conn = nil
+	g.unshare()
+	if g.dir != "" {
+		_, _ = g.listener.Close(), os.RemoveAll(g.dir)
 	}
 }
