@@ -7,12 +7,17 @@ import (
 	"testing"
 	"time"
 
+	"opencode-pty-supervisor/internal/policy"
 	h "opencode-pty-supervisor/test/harness"
 )
 
 func TestACommandThatOvertakesIsNotTakenForTheEarlierState(t *testing.T) {
 	f := newFixture(t)
 	f.sh("mkdir z; echo old | tee changed deleted untouched z/file")
+	// A file that was written in the same tick of the kernel's clock as Overtake counts as late.
+	for written := time.Now().UnixNano(); policy.FileTime() <= written; {
+		time.Sleep(time.Millisecond)
+	}
 	r := request()
 	r.Watch = func(dir string, _ uint64, _ bool) {
 		if strings.HasSuffix(dir, "/z") {
