@@ -364,7 +364,7 @@ type Explain struct {
 	WallMs int64 `json:"wallMs,omitempty"`
 }
 
-// Clean removes the private homes of one project, or of all.
+// Clean removes the private homes of one project, or of all. A profile narrows that to its own.
 type Clean struct {
 	Scope
 	All bool `json:"all,omitempty"`

@@ -22,10 +22,10 @@ func cleanCommand() *cobra.Command {
 	c := scopeCommand(&cobra.Command{
 		Use:   "clean",
 		Short: "Remove this project's private homes and caches",
-		Long: `Remove this project's private homes and caches, of every profile. The project
-itself is not touched. Held changes and the history are kept, as is a home that
-is in use. On a terminal, opty asks before it deletes the visible files that
-sessions have made. With --history, only the history is removed.`,
+		Long: `Remove this project's private homes and caches, of every profile unless you name
+one. The project itself is not touched. Held changes and the history are kept,
+as is a home that is in use. On a terminal, opty asks before it deletes the
+visible files that sessions have made. With --history, only the history is removed.`,
 		Args: operands(0, 0),
 	}, &clean.Scope, func([]string) error {
 		if clean.History {
@@ -33,13 +33,16 @@ sessions have made. With --history, only the history is removed.`,
 		}
 		return cleanHomes(clean)
 	})
-	c.Flag("profile").Usage = "has no effect: the homes of all profiles are removed, whatever `NAME` is"
+	c.Flag("profile").Usage = "remove only the home of the profile `NAME`"
 	c.Flags().BoolVar(&clean.History, "history", false, "remove the history instead, after which nothing can be undone")
 	c.Flags().BoolVar(&clean.All, "all", false, "remove those of every project")
 	return c
 }
 
 func cleanHistory(clean api.Clean) error {
+	if clean.Profile != "" {
+		return errors.New("a project has one history for all its profiles, so --history takes no --profile")
+	}
 	cleaned, err := cleanOnce(clean)
 	if err == nil && len(cleaned.Removed) == 0 {
 		say("there was no history to remove")
@@ -59,7 +62,7 @@ func cleanHomes(clean api.Clean) error {
 			say("kept the private home of " + projectName(project))
 			continue
 		}
-		more, err := cleanOnce(api.Clean{Scope: api.Scope{Project: project}})
+		more, err := cleanOnce(api.Clean{Scope: api.Scope{Project: project, Profile: clean.Profile}})
 		if err != nil {
 			return err
 		}

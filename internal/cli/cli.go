@@ -68,7 +68,8 @@ func Root() *cobra.Command {
 		Short: "Run commands in contained, bounded terminals",
 		Long: `opty runs commands in Linux terminals that are contained, bounded and always
 cleaned up. A command can write its project and a private home, and read the
-system and your toolchains. Your files and the network stay out of its reach.`,
+system and your toolchains. Your files and the network stay out of its reach.
+What a command does to the project can be undone.`,
 		Version:       version.Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,

@@ -63,7 +63,7 @@ func setupRegistries(yes bool) error {
 	config := printable.Text(tilde(policy.Config))
 	switch {
 	case len(lines) == 0:
-		say("your npm, go, pip and cargo settings name no registry; `opty run` names any host that it blocks")
+		say("your package managers' settings name no registry; `opty run` names any host that it blocks")
 	case len(missing) == 0:
 		say("there is nothing to add to " + config)
 	case yes || confirm("Sessions can also send data to an allowed host. Allow these for every project?"):

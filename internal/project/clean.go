@@ -24,9 +24,9 @@ type Cleaned struct {
 	WithFiles map[string][]string
 }
 
-// Clean removes the private homes of a project, or of all if that is empty. With
-// keepFiles, it keeps those in which sessions have made visible files.
-func (d Dir) Clean(project string, keepFiles bool) (cleaned Cleaned, err error) {
+// Clean removes the private homes of a project and profile. An empty name stands for every one.
+// With keepFiles, it keeps those in which sessions have made visible files.
+func (d Dir) Clean(project, profile string, keepFiles bool) (cleaned Cleaned, err error) {
 	cleaned = Cleaned{Removed: []string{}, InUse: []string{}, WithFiles: map[string][]string{}}
 	openUp(unix.AT_FDCWD, string(d))
 	openUp(unix.AT_FDCWD, string(d)+"/homes")
@@ -37,7 +37,7 @@ func (d Dir) Clean(project string, keepFiles bool) (cleaned Cleaned, err error) 
 		openUp(unix.AT_FDCWD, dir+"/home")
 		content, _ := os.ReadFile(dir + "/project")
 		recorded := string(content)
-		if !entry.IsDir() || project != "" && recorded != project {
+		if !entry.IsDir() || project != "" && recorded != project || profile != "" && entry.Name() != Name(recorded, profile) {
 			continue
 		}
 		if keepFiles {

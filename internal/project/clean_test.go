@@ -17,12 +17,12 @@ func TestAForkedChildKeepsNoHomeInUse(t *testing.T) {
 		h.Must(t, err)
 		defer unix.Close(inherited)
 	}
-	cleaned, err := state.Clean("", false)
+	cleaned, err := state.Clean("", "", false)
 	h.Must(t, err)
 	h.Equal(t, len(cleaned.InUse), 1)
 
 	storage.Close()
-	cleaned, err = state.Clean("", false)
+	cleaned, err = state.Clean("", "", false)
 	h.Must(t, err)
 	h.Equal(t, len(cleaned.Removed), 1)
 }

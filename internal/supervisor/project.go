@@ -36,7 +36,7 @@ func (s *supervisor) clean(ctx context.Context, dir session.Workdir, clean api.C
 		return api.Cleaned{Removed: append([]string{}, removed...), InUse: []string{}}, err
 	}
 	s.workspaces.CloseIdle(project)
-	cleaned, err := s.state.Clean(project, clean.KeepFiles)
+	cleaned, err := s.state.Clean(project, clean.Profile, clean.KeepFiles)
 	holding, heldErr := s.held.Clean(project)
 	return api.Cleaned{Removed: cleaned.Removed, InUse: cleaned.InUse, WithFiles: cleaned.WithFiles, Holding: holding}, errors.Join(err, heldErr)
 }

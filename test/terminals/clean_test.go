@@ -24,3 +24,16 @@ func TestCleanAsksBeforeItDeletesVisibleFiles(t *testing.T) {
 	}
 	e.Inside("test -e ~/results").Fails()
 }
+
+func TestCleanWithAProfileLeavesTheOtherHomes(t *testing.T) {
+	e := newEnv(t)
+	e.Inside("touch ~/note").OK()
+	e.Inside("touch ~/note", "--profile=browser").OK()
+	harness.Contains(t, e.Opty("clean", "--profile=browser", "--history").Stderr, "takes no --profile")
+	e.Opty("clean", "--profile=browser").OK()
+	e.Inside("test -e ~/note").OK()
+	e.Inside("test ! -e ~/note && touch ~/note", "--profile=browser").OK()
+	e.Opty("clean").OK()
+	e.Inside("test ! -e ~/note").OK()
+	e.Inside("test ! -e ~/note", "--profile=browser").OK()
+}
