@@ -23,11 +23,15 @@ type chore struct {
 }
 
 var chores = map[string]func(*project) (chore, error){
-	"accept":   func(p *project) (chore, error) { return p.decide("accept"), nil },
-	"reject":   func(p *project) (chore, error) { return p.decide("reject"), nil },
+	"accept":   with((*project).decide, "accept"),
+	"reject":   with((*project).decide, "reject"),
 	"undo":     (*project).destroy,
-	"ssh push": func(p *project) (chore, error) { return p.push("ssh"), nil },
-	"web push": func(p *project) (chore, error) { return p.push("web"), nil },
+	"ssh push": with((*project).push, "ssh"),
+	"web push": with((*project).push, "web"),
+}
+
+func with(prepare func(*project, string) chore, argument string) func(*project) (chore, error) {
+	return func(p *project) (chore, error) { return prepare(p, argument), nil }
 }
 
 // do runs a chore that nothing disturbs.
