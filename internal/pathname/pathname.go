@@ -3,10 +3,10 @@ package pathname
 
 import "strings"
 
-// Within reports whether path is dir or lies beneath it. Both must be clean.
+// Within reports whether path is dir or lies beneath it. Both must be clean, but dir may end in a slash.
 func Within(path, dir string) bool {
-	rest, ok := strings.CutPrefix(path, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
+	return ok && (rest == "" || rest[0] == '/')
 }
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`)
