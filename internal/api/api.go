@@ -364,10 +364,12 @@ type Explain struct {
 	WallMs int64 `json:"wallMs,omitempty"`
 }
 
-// Clean removes the private homes of one project, or of all. A profile narrows that to its own.
+// Clean removes the private homes of one project, or of all.
 type Clean struct {
 	Scope
 	All bool `json:"all,omitempty"`
+	// OnlyProfile spares the homes of other profiles. A supervisor that cannot do that refuses the field.
+	OnlyProfile bool `json:"onlyProfile,omitempty"`
 	// KeepFiles keeps a home in which sessions have made visible files.
 	KeepFiles bool `json:"keepFiles,omitempty"`
 	// History removes the history instead.

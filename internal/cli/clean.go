@@ -26,7 +26,8 @@ func cleanCommand() *cobra.Command {
 one. The project itself is not touched. Held changes and the history are kept,
 as is a home that is in use. On a terminal, opty asks before it deletes the
 visible files that sessions have made. With --history, only the history is removed.`,
-		Args: operands(0, 0),
+		Args:    operands(0, 0),
+		PreRunE: refuseEmpty,
 	}, &clean.Scope, func([]string) error {
 		if clean.History {
 			return cleanHistory(clean)
@@ -85,10 +86,13 @@ func cleanOnce(clean api.Clean) (cleaned api.Cleaned, err error) {
 	if clean.All || clean.Project != "" {
 		dir = "/" // the working directory may have gone with the project
 	}
+	clean.OnlyProfile = clean.Profile != ""
 	err = askIn(dir, api.OpClean, clean, &cleaned)
 	what := "the private home"
 	if clean.History {
 		what = "the history"
+	} else if clean.OnlyProfile {
+		what += " for the profile " + printable.Text(clean.Profile)
 	}
 	for _, project := range cleaned.Removed {
 		say("removed " + what + " of " + projectName(project))

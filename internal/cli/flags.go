@@ -63,17 +63,21 @@ func (f *launchFlags) check(c *cobra.Command, _ []string) error {
 	if f.tty && f.noTTY {
 		return errors.New("--tty and --no-tty exclude each other")
 	}
-	// Or an unset shell variable would quietly give the default.
-	for _, name := range []string{"memory", "project", "profile", "workdir", "remotes"} {
-		if flag := c.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
-			return fmt.Errorf("--%s is empty", name)
-		}
-	}
 	if c.Flags().Changed("pids") {
 		f.Pids = &f.pids
 	}
 	if c.Flags().Changed("cpus") {
 		f.CPUs = &f.cpus
+	}
+	return refuseEmpty(c, nil)
+}
+
+// refuseEmpty keeps an unset shell variable from quietly giving a flag's default.
+func refuseEmpty(c *cobra.Command, _ []string) error {
+	for _, name := range []string{"memory", "project", "profile", "workdir", "remotes"} {
+		if flag := c.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+			return fmt.Errorf("--%s is empty", name)
+		}
 	}
 	return nil
 }

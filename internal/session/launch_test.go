@@ -44,7 +44,7 @@ func TestAFailedLaunchRunsNothingAndHoldsNothing(t *testing.T) {
 
 			h.Equal(t, f.Running(), 0)
 			h.Equal(t, len(f.All()), 0)
-			f.options.Pool.CloseIdle("") // a lease that was kept would keep its workspace
+			f.options.Pool.CloseIdle("", "") // a lease that was kept would keep its workspace
 			h.Equal(t, f.options.Pool.Count(), 0)
 		})
 	}

@@ -35,7 +35,12 @@ func (s *supervisor) clean(ctx context.Context, dir session.Workdir, clean api.C
 		removed, err := s.recorders.Remove(ctx, project)
 		return api.Cleaned{Removed: append([]string{}, removed...), InUse: []string{}}, err
 	}
-	s.workspaces.CloseIdle(project)
+	if !clean.OnlyProfile {
+		clean.Profile = ""
+	} else if clean.Profile == "" {
+		return api.Cleaned{}, errors.New("onlyProfile needs a profile")
+	}
+	s.workspaces.CloseIdle(project, clean.Profile)
 	cleaned, err := s.state.Clean(project, clean.Profile, clean.KeepFiles)
 	holding, heldErr := s.held.Clean(project)
 	return api.Cleaned{Removed: cleaned.Removed, InUse: cleaned.InUse, WithFiles: cleaned.WithFiles, Holding: holding}, errors.Join(err, heldErr)

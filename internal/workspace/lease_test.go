@@ -69,7 +69,7 @@ func TestAFailedLeaseHoldsNothing(t *testing.T) {
 	_, err = f.Lease(t.Context(), Terms{Policy: f.policy("app", api.Flags{Allow: []string{"api.test"}, Publish: []string{port}})})
 	h.Contains(t, fmt.Sprint(err), "cannot publish port "+port)
 	h.Equal(t, f.run(f.policy("app", api.Flags{}), lookUp), "blocked")
-	f.CloseIdle("")
+	f.CloseIdle("", "")
 	h.Equal(t, f.Count(), 0)
 }
 
@@ -77,7 +77,7 @@ func TestALeaseThatWaitsCanBeGivenUp(t *testing.T) {
 	f := newFixture(t)
 	app := f.policy("app", api.Flags{})
 	f.run(app, "true")
-	f.CloseIdle("")
+	f.CloseIdle("", "")
 	homes, _ := filepath.Glob(f.host.StateDir + "/homes/*")
 	h.Equal(t, len(homes), 1)
 	lock, err := os.Open(homes[0])

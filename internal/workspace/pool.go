@@ -88,7 +88,7 @@ func NewPool(options Options) *Pool {
 
 // Close ends every workspace. All leases must have been released.
 func (p *Pool) Close() {
-	p.CloseIdle("")
+	p.CloseIdle("", "")
 	p.facilities.background.Wait()
 	p.facilities.standby.close()
 }
@@ -152,10 +152,12 @@ func (p *Pool) Count() (count int) {
 	return count
 }
 
-// CloseIdle ends the unused tenants of a project, or of all if that is empty, and
-// waits for that.
-func (p *Pool) CloseIdle(project string) {
-	p.closeIdle(func(t *tenancy) bool { return project == "" || t.key.project == project })
+// CloseIdle ends the unused tenants of a project and profile, and waits for that. An empty name
+// stands for every one.
+func (p *Pool) CloseIdle(project, profile string) {
+	p.closeIdle(func(t *tenancy) bool {
+		return (project == "" || t.key.project == project) && (profile == "" || t.key.profile == profile)
+	})
 }
 
 func (p *Pool) closeIdle(match func(*tenancy) bool) {

@@ -122,14 +122,14 @@ func TestCloseIdleEndsOnlyTheUnusedTenantsThatItNames(t *testing.T) {
 	f.use(lib)
 
 	lease := f.hold(Terms{Policy: app})
-	f.CloseIdle(app.Project)
+	f.CloseIdle(app.Project, "")
 	h.Equal(t, lease.run(lookUp+";"+readNote), "allowed\nkept")
 
-	f.CloseIdle(app.Project)
+	f.CloseIdle(app.Project, "")
 	h.Equal(t, f.run(app, lookUp+";"+readNote), "blocked\nnone")
 	h.Equal(t, f.run(lib, readNote), "kept")
 
-	f.CloseIdle("")
+	f.CloseIdle("", "")
 	scratch, err := os.ReadDir(f.host.StateDir + "/scratch")
 	h.Must(t, err)
 	h.Equal(t, len(scratch), 0)

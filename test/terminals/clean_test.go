@@ -27,11 +27,12 @@ func TestCleanAsksBeforeItDeletesVisibleFiles(t *testing.T) {
 
 func TestCleanWithAProfileLeavesTheOtherHomes(t *testing.T) {
 	e := newEnv(t)
-	e.Inside("touch ~/note").OK()
+	e.Inside("touch ~/note /tmp/note").OK()
 	e.Inside("touch ~/note", "--profile=browser").OK()
-	harness.Contains(t, e.Opty("clean", "--profile=browser", "--history").Stderr, "takes no --profile")
+	harness.Contains(t, e.Opty("clean", "--profile=browser", "--history").Exits(125).Stderr, "takes no --profile")
+	harness.Contains(t, e.Opty("clean", "--profile=").Exits(125).Stderr, "--profile is empty")
 	e.Opty("clean", "--profile=browser").OK()
-	e.Inside("test -e ~/note").OK()
+	e.Inside("test -e ~/note -a -e /tmp/note").OK()
 	e.Inside("test ! -e ~/note && touch ~/note", "--profile=browser").OK()
 	e.Opty("clean").OK()
 	e.Inside("test ! -e ~/note").OK()
