@@ -1,6 +1,7 @@
 package network
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -25,6 +26,22 @@ func TestAllowCoversOneNameAndPort(t *testing.T) {
 		e.Inside(get("web.test", port), flags...).Exits(couldNotResolve)
 		harness.Equal(t, e.Outside(get("127.0.0.1", other)).OK().Stdout, "host")
 		e.Inside(get("api.test", other), flags...).Exits(couldNotConnect)
+	})
+}
+
+// A workspace's loopback carries packets that are larger than an IP header can say.
+func TestABulkUploadArrivesWhole(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		sum := sha256.New()
+		_, _ = io.Copy(sum, r.Body)
+		_, _ = fmt.Fprintf(w, "%x", sum.Sum(nil))
+	}))
+	t.Cleanup(server.Close)
+	eachUser(t, func(t *testing.T, e *harness.Env) {
+		const post = `/usr/bin/python3 -c 'import random, urllib.request as r; print(r.urlopen("http://%s:%s", random.Random(1).randbytes(32 << 20)).read())'`
+		port := loopback.PortOf(server.Listener)
+		inside := e.Inside(fmt.Sprintf(post, "api.test", port), "--add-host", "api.test:127.0.0.1", "--allow", "api.test:"+port)
+		harness.Equal(t, inside.OK().Stdout, e.Outside(fmt.Sprintf(post, "127.0.0.1", port)).OK().Stdout)
 	})
 }
 

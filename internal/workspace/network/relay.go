@@ -27,6 +27,8 @@ type stream interface {
 // An end of input is passed on as one, and a failure as a reset, so that
 // a truncated transfer does not look complete.
 func relay(ctx context.Context, a, b stream) {
+	stopPacing(transport(a))
+	stopPacing(transport(b))
 	abort := func() {
 		reset(a)
 		reset(b)
@@ -55,6 +57,14 @@ func relay(ctx context.Context, a, b stream) {
 		abort()
 	}
 	closeAll([]stream{a, b})
+}
+
+// stopPacing chooses the simplest congestion control for a connection on loopback, which has no
+// congestion. A host's default may be BBR, which sets a timer for each packet.
+func stopPacing(conn *net.TCPConn) {
+	if raw, err := conn.SyscallConn(); err == nil && conn.LocalAddr().(*net.TCPAddr).IP.IsLoopback() {
+		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") })
+	}
 }
 
 // copyStream splices one burst at a time. A single io.Copy would hold a 1 MiB
