@@ -9,7 +9,7 @@ WITH_BIN = OPTY_TEST_BIN=$$(mktemp -d) && export OPTY_TEST_BIN && trap 'rm -rf "
 	cp bin/* "$$OPTY_TEST_BIN" && chmod -R a+rX "$$OPTY_TEST_BIN" &&
 PACKAGES = $$(go list ./... | grep -v /test/)
 
-.PHONY: build run test test-go test-hosts test-race test-race-lanes lint lint-go generate bench soak fuzz clean
+.PHONY: build run test test-go test-hosts test-race test-race-lanes lint lint-go generate bench bench-guest soak fuzz clean
 
 # The linker leaves its output in the page cache as single pages. A copy starts a tenth faster.
 build:
@@ -59,6 +59,12 @@ generate: plugin
 
 bench: build
 	@$(WITH_BIN) go run ./test/bench $(BENCH)
+
+# The start's figure in an emulated guest, where each session's limits are really written.
+bench-guest: build
+	@$(WITH_BIN) CGO_ENABLED=0 go build -o "$$OPTY_TEST_BIN" ./test/bench && \
+	VM_SUITE=trixie VM_PACKAGES='git bubblewrap' VM_TIMEOUT=1200 test/guest/vm.sh "$$OPTY_TEST_BIN" \
+		sh -c 'echo $$$$ >/sys/fs/cgroup/cgroup.procs && OPTY_TEST_BIN=. exec ./bench -rows apart'
 
 soak: build
 	@$(WITH_BIN) OPTY_SOAK=full go test -count=1 -timeout 30m -v ./test/soak

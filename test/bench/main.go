@@ -88,6 +88,9 @@ func run(o options, chosen []benchmark) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	var r report
+	if _, err := inWorld(ctx, o, r.askForLimits); err != nil {
+		return err
+	}
 	var broken []string
 	for _, b := range chosen {
 		fmt.Fprintln(os.Stderr, "measuring", b.name)

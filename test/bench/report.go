@@ -1,11 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
+
+	"opencode-pty-supervisor/internal/api"
+	"opencode-pty-supervisor/internal/client"
 )
 
 // A row is one line of the table. Its target, atMost or atLeast, bounds the
@@ -60,14 +66,28 @@ type report struct {
 	rows []row
 	// absent says which benchmarks gave no row, and why.
 	absent []string
+	// unenforced names what sessions lacked, of a cgroup and its limits. Writing a limit takes time.
+	unenforced []string
 }
 
-func (r report) markdown() string {
+func (r *report) askForLimits(w *world) ([]row, error) {
+	conn, err := w.dial()
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	var status api.Status
+	_, err = conn.Do(client.Request{Op: api.OpStatus, Params: api.None{}}, &status)
+	r.unenforced = slices.Sorted(maps.Keys(status.Unenforced))
+	return nil, err
+}
+
+func (r *report) markdown() string {
 	lines := []string{"| Measure | Figure | Baseline | Ratio | Target | Result |", "|---|--:|--:|--:|---|---|"}
 	for _, row := range r.rows {
 		lines = append(lines, "| "+strings.Join(row.cells(), " | ")+" |")
 	}
-	lines = append(lines, "", machine())
+	lines = append(lines, "", machine()+" Limits that were not enforced: "+cmp.Or(strings.Join(r.unenforced, ", "), "none")+".")
 	for _, reason := range r.absent {
 		lines = append(lines, "", "Not measured, "+reason)
 	}
