@@ -29,6 +29,7 @@ type op uint8
 const (
 	opSocket  op = iota // returns the socket
 	opOverlay           //
+	opWarm              //
 	opTrust             // returns a user namespace
 	opSpawn             // takes the control socket and a user namespace; returns launcherFiles
 	opRenew             // takes a launcher's pidfd and pin site

@@ -88,6 +88,20 @@ func (b *builder) sharedPIDs() (*pidSpace, error) {
 	return pids, nil
 }
 
+func (b *builder) warm() (err error) {
+	if _, err = b.sharedPIDs(); err == nil && b.unused == nil {
+		b.unused, err = b.newUserNamespace()
+	}
+	return err
+}
+
+func (b *builder) takeUserNamespace() (namespace *os.File, err error) {
+	if namespace, b.unused = b.unused, nil; namespace == nil {
+		return b.newUserNamespace()
+	}
+	return namespace, nil
+}
+
 // newUserNamespace returns a child of the workspace's, with the same user and group.
 func (b *builder) newUserNamespace() (*os.File, error) {
 	holder, err := startHolder(b.forker, unix.CLONE_NEWUSER)

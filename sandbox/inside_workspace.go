@@ -21,7 +21,9 @@ type builder struct {
 	// hostProc is the host's /proc, for use where that is not mounted.
 	hostProc int
 	// shared is nil until a plan wants it.
-	shared    *pidSpace
+	shared *pidSpace
+	// unused is a user namespace that no launcher has had, or nil.
+	unused    *os.File
 	templates [templateSlots]*template
 	vanisher  vanisher
 }
@@ -105,8 +107,10 @@ func (b *builder) obey(m message, files []*os.File) (reply, []*os.File, error) {
 		return reply{}, []*os.File{os.NewFile(uintptr(fd), "socket")}, os.NewSyscallError("make a socket", err)
 	case opOverlay:
 		return reply{}, nil, b.mountOverlays(m.Overlays)
+	case opWarm:
+		return reply{}, nil, b.warm()
 	case opTrust:
-		namespace, err := b.newUserNamespace()
+		namespace, err := b.takeUserNamespace()
 		return reply{}, []*os.File{namespace}, err
 	case opSpawn:
 		return b.spawn(m, files[0], files[1])

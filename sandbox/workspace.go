@@ -178,6 +178,10 @@ func (w *Workspace) slotOf(plan Plan) int {
 	return slices.IndexFunc(w.templates[:], func(p *Plan) bool { return p != nil && p.sameRoot(plan) })
 }
 
+// Warm makes what the first launcher with Plan.SharedPIDs would have to wait for, whatever
+// the rest of its plan. If that fails, the launcher tries again, and reports the cause.
+func (w *Workspace) Warm() { _, _, _ = w.call(message{Op: opWarm}) }
+
 // Socket returns a non-blocking socket in the workspace's network namespace. A raw IP socket is one for TCP.
 func (w *Workspace) Socket(domain, typ int) (*os.File, error) {
 	return w.callForFile(message{Op: opSocket, Domain: domain, Type: typ})

@@ -19,8 +19,10 @@ func newNamespaces(options Options) (n namespaces, err error) {
 	}
 	if n.gateway, err = network.NewGateway(n.process.Socket); err != nil {
 		n.process.Close()
+		return n, err
 	}
-	return n, err
+	n.process.Warm()
+	return n, nil
 }
 
 func (n namespaces) isDead() bool {

@@ -88,7 +88,7 @@ func (t *tenant) prepare(ctx context.Context, p *policy.Policy, hasRemotes bool)
 		return site{}, err
 	}
 	defer t.unlock()
-	// A new project's copies are made while its workspace is.
+	// A new project's copies are made while its workspace and overlays are.
 	keep := sync.OnceValues(func() (keeper.Plan, error) { return t.keeper.Plan(ctx, p) })
 	if t.current.Load() == nil {
 		t.background.Go(func() { _, _ = keep() })
@@ -106,16 +106,21 @@ func (t *tenant) prepare(ctx context.Context, p *policy.Policy, hasRemotes bool)
 	if err == nil && (hasRemotes || t.allowedRemotes() != gitremote.None) {
 		err = t.routeRemotes(w, true)
 	}
+	var caches map[string]string
+	if err == nil {
+		var unshared []string
+		caches, unshared = w.overlays.mount(w.process, p.Caches, t.storage.Caches)
+		t.notices = append(t.notices, unshared...)
+	}
 	kept, keepErr := keep()
 	if err = cmp.Or(err, keepErr); err != nil {
 		claim.Release()
 		return site{}, err
 	}
-	caches, unshared := w.overlays.mount(w.process, p.Caches, t.storage.Caches)
 	stored := policy.Storage{Home: t.storage.Home, Tmp: t.storage.Tmp, VarTmp: t.storage.VarTmp, Remotes: t.storage.Remotes, Caches: caches, Guards: kept.Guards, Mounts: kept.Mounts}
 	plan := p.Plan(stored)
 	plan.Epoch = t.Mounts.Epoch() + t.repairs
-	notices := slices.Concat(t.notices, unshared, kept.Notices)
+	notices := slices.Concat(t.notices, kept.Notices)
 	t.notices = nil
 	return site{w, t.storage, blueprint{plan, p.Footings(stored)}, kept, claim, notices}, nil
 }
