@@ -6,7 +6,7 @@ import "slices"
 // A store may itself be a symlink, as into a repository of dotfiles.
 func (b *builder) touchesCredentials(path string) bool {
 	if b.realStores == nil {
-		view := newProbe()
+		view := b.unchecked().probe
 		for _, store := range credentialStores {
 			b.realStores = append(b.realStores, view.follow(b.host.Home+"/"+store).real)
 		}

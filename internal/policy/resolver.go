@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"path/filepath"
@@ -175,6 +176,8 @@ type builder struct {
 	pinned  map[*step]bool
 	// matched has the paths that each hide pattern matches.
 	matched map[string][]string
+	// sideProbe is the one that the unchecked views share.
+	sideProbe *probe
 	// repositories and moduleDirs count what has been looked at, for the limits.
 	repositories, moduleDirs int
 }
@@ -206,7 +209,8 @@ func (p *Policy) view() *builder {
 // is noticed only with the next scan of the system.
 func (b *builder) unchecked() *builder {
 	view := b.view()
-	view.matched = b.matched
+	b.sideProbe = cmp.Or(b.sideProbe, view.probe)
+	view.probe, view.matched = b.sideProbe, b.matched
 	return view
 }
 
