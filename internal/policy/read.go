@@ -22,7 +22,7 @@ var errTooLarge = errors.New("it is larger than 4 MiB")
 // and the policy warns of that.
 func (p *probe) read(path string) ([]byte, error) {
 	resolved := p.follow(path).real
-	switch n := p.dependOnContent(resolved); {
+	switch n := p.lstat(resolved); {
 	case !n.exists():
 		return nil, fs.ErrNotExist
 	case n.isDir():
@@ -30,6 +30,7 @@ func (p *probe) read(path string) ([]byte, error) {
 	case !n.isFile():
 		return nil, errors.New("it is not a regular file")
 	}
+	p.dependOnContent(resolved)
 	data, err := readFile(resolved, maxFileSize+1)
 	if len(data) <= maxFileSize {
 		return data, err

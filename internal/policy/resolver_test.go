@@ -256,6 +256,16 @@ func TestAPolicyFollowsTheFilesThatItWasMadeFrom(t *testing.T) {
 	h.Contains(t, fmt.Sprint(err), s.host.ConfigFile+":2", "hdie")
 }
 
+func TestAPolicyDoesNotDependOnGitsEverydayFiles(t *testing.T) {
+	s := newScratchHome(t, "")
+	p := s.policy("~/app", api.Flags{})
+	for name, want := range map[string]bool{"index.lock": false, "ORIG_HEAD": false, "config": true, "commondir": true, "hooks/pre-push": true} {
+		if got := p.DependsOn(s.path("~/app/.git/" + name)); got != want {
+			t.Errorf("DependsOn(%s) = %v, want %v", name, got, want)
+		}
+	}
+}
+
 func TestWhichVariablesPass(t *testing.T) {
 	p := newScratchHome(t, `env = ["EDITOR", "CI=1"]`).policy("~/app", api.Flags{})
 	environ := []string{"TZ=UTC", "LC_TIME=C", "CC=clang", "EDITOR=vi", "CI=0", "API_TOKEN=secret", "HOME=/elsewhere"}
