@@ -18,6 +18,9 @@ import (
 // memorySlack is what the Go runtime may keep of a heap that has shrunk.
 const memorySlack = 24 << 20
 
+// processesAtRest are the supervisor, the workspace that stands by, and its commands' PID 1.
+const processesAtRest = 3
+
 // holdings are what a supervisor has, and must give back.
 type holdings struct {
 	Processes, Descriptors, Goroutines, Mounts, Cgroups, Sessions, Workspaces int
@@ -51,7 +54,7 @@ func (r *rig) baseline() baseline {
 	eventually(r.T, func() error {
 		r.clean()
 		now := r.holdings()
-		if equal++; now != last || now.Processes != 2 {
+		if equal++; now != last || now.Processes != processesAtRest {
 			equal = 0
 		}
 		if last = now; equal < 3 {
