@@ -151,7 +151,7 @@ func startCommand() *cobra.Command {
 		},
 	}
 	flags.register(c)
-	c.Flag("no-tty").Hidden = true // the supervisor says why it refuses that
+	c.Flag("no-tty").Usage = "refused: a background session always has a terminal"
 	c.Flags().StringVar(&flags.Title, "title", "", "show `TEXT` beside the session in listings")
 	return c
 }
