@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"opencode-pty-supervisor/cgroup"
 	"opencode-pty-supervisor/internal/api"
 	"opencode-pty-supervisor/test/census"
@@ -31,7 +33,7 @@ func (r *rig) holdings() holdings {
 	var status api.Status
 	harness.Must(r.T, r.ask(api.OpStatus, api.None{}, &status))
 	return holdings{
-		Processes: len(census.Tree(r.process.PID)), Descriptors: descriptors(r.process), Goroutines: status.Goroutines,
+		Processes: len(census.Tree(r.process.PID)), Descriptors: descriptors(r.process) - splicePipes(r.process), Goroutines: status.Goroutines,
 		Mounts: r.mounts(r.process), Cgroups: r.cgroups(), Sessions: status.Sessions, Workspaces: status.Workspaces,
 	}
 }
@@ -112,6 +114,25 @@ func (r *rig) memory() int64 {
 func descriptors(p census.Process) int {
 	entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.PID))
 	return len(entries)
+}
+
+// splicePipes counts the ends of the pipes that Go keeps in a pool after splicing, until its second
+// garbage collection, which may be four minutes later. Their size tells them from a session's.
+func splicePipes(p census.Process) (count int) {
+	const spliceSize = 1 << 20
+	paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.PID))
+	for _, path := range paths {
+		if target, _ := os.Readlink(path); !strings.HasPrefix(target, "pipe:") {
+			continue
+		}
+		if pipe, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0); err == nil {
+			if size, _ := unix.FcntlInt(pipe.Fd(), unix.F_GETPIPE_SZ, 0); size == spliceSize {
+				count++
+			}
+			_ = pipe.Close()
+		}
+	}
+	return count
 }
 
 // mounts counts only this world's: the host's come and go.
