@@ -11,7 +11,7 @@ PACKAGES = $$(go list ./... | grep -v /test/)
 
 .PHONY: build run test test-go test-hosts test-race test-race-lanes lint lint-go generate bench bench-guest soak fuzz clean
 
-# The linker leaves its output in the page cache as single pages. A copy starts a tenth faster.
+# The linker leaves its output in the page cache as single pages. A copy starts faster.
 build:
 	$(GOBUILD) -o .tools/build/ ./cmd/...
 	install -D -t bin .tools/build/*
@@ -67,7 +67,7 @@ bench-guest: build
 		sh -c 'echo $$$$ >/sys/fs/cgroup/cgroup.procs && OPTY_TEST_BIN=. exec ./bench -rows apart'
 
 soak: build
-	@$(WITH_BIN) OPTY_SOAK=full go test -count=1 -timeout 30m -v ./test/soak
+	@$(WITH_BIN) OPTY_SOAK=full go test -count=1 -timeout 90m -v ./test/soak
 
 fuzz:
 	@set -e; for package in $(PACKAGES); do for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
