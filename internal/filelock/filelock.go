@@ -22,13 +22,22 @@ func Dir(path string) (*os.File, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err = unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil {
+		if err = unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil && IsAt(dir, path+"/.") {
 			return dir, nil
+		} else if err == nil { // the last holder has removed it
+			err = unix.ENOENT
 		}
 		if _ = dir.Close(); !errors.Is(err, unix.EWOULDBLOCK) || time.Now().After(deadline) {
 			return nil, fmt.Errorf("lock %s, which another supervisor may be using: %w", path, err)
 		}
 	}
+}
+
+// IsAt reports whether an open file, which may be nil, is the one at path.
+func IsAt(file *os.File, path string) bool {
+	opened, _ := file.Stat()
+	named, _ := os.Lstat(path)
+	return os.SameFile(opened, named)
 }
 
 // Release unlocks and closes a file, which may be nil. Closing alone would leave the lock

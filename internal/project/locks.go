@@ -35,7 +35,7 @@ func (l locks) await(ctx context.Context, state Dir, dir string, how int) error 
 // take makes dir and locks it, again if it has been removed since.
 func (l locks) take(state Dir, dir string, how int) error {
 	for {
-		if err := state.Make(dir); err != nil || isStillAt(l[dir], dir) {
+		if err := state.Make(dir); err != nil || filelock.IsAt(l[dir], dir) {
 			return err
 		}
 		file, err := lockDir(dir, how)
@@ -61,7 +61,7 @@ func lockDir(dir string, how int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = unix.Flock(int(file.Fd()), how|unix.LOCK_NB); err == nil && !isStillAt(file, dir) {
+	if err = unix.Flock(int(file.Fd()), how|unix.LOCK_NB); err == nil && !filelock.IsAt(file, dir) {
 		err = fs.ErrNotExist
 	}
 	if err != nil {
@@ -69,11 +69,4 @@ func lockDir(dir string, how int) (*os.File, error) {
 		return nil, err
 	}
 	return file, nil
-}
-
-// isStillAt accepts a nil file.
-func isStillAt(file *os.File, path string) bool {
-	opened, _ := file.Stat()
-	named, _ := os.Lstat(path)
-	return os.SameFile(opened, named)
 }

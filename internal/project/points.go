@@ -85,7 +85,7 @@ func (s *Storage) lockPoint(point string) (record *os.File, isNew bool) {
 				continue
 			}
 		}
-		if err != nil || unix.Flock(int(record.Fd()), unix.LOCK_SH) != nil || isStillAt(record, name) {
+		if err != nil || unix.Flock(int(record.Fd()), unix.LOCK_SH) != nil || filelock.IsAt(record, name) {
 			return record, isNew
 		}
 	}

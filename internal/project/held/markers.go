@@ -22,10 +22,12 @@ type Marker struct {
 
 // NewMarker returns one that says 0.
 func (s *Shelf) NewMarker() (*Marker, error) {
-	if err := s.State.Make(s.common + "/running"); err != nil {
-		return nil, err
-	}
-	file, err := nofollow.Open(s.common+"/running/"+randomName(), unix.O_RDWR|unix.O_CREAT|unix.O_EXCL, 0o600)
+	file, err := despiteRemoval(func() (*os.File, error) {
+		if err := s.State.Make(s.common + "/running"); err != nil {
+			return nil, err
+		}
+		return nofollow.Open(s.common+"/running/"+randomName(), unix.O_RDWR|unix.O_CREAT|unix.O_EXCL, 0o600)
+	})
 	if err != nil {
 		return nil, err
 	}

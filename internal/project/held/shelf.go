@@ -86,6 +86,18 @@ func (s *Shelf) ensure(dirs ...string) error {
 	return nil
 }
 
+// despiteRemoval repeats a function that makes a directory and then takes hold of it. In between,
+// a review or a clean may find the directory unused, and remove it.
+func despiteRemoval(take func() (*os.File, error)) (file *os.File, err error) {
+	const attempts = 100
+	for range attempts {
+		if file, err = take(); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return file, err
+}
+
 func createOnce(path, content string) error {
 	if info, err := os.Lstat(path); err == nil && info.Size() > 0 {
 		return nil

@@ -134,17 +134,17 @@ func (st *Store) Close() {
 
 // transact calls work while no other process changes the store, and saves the manifest.
 func (st *Store) transact(work func() error) error {
+	lock, err := st.lock()
+	if err != nil {
+		return err
+	}
+	defer filelock.Release(lock)
 	isNew := !st.isWhole()
 	if isNew {
 		if err := st.ensure(st.dir+"/trees", st.dir+"/copies"); err != nil {
 			return err
 		}
 	}
-	lock, err := filelock.Dir(st.dir)
-	if err != nil {
-		return err
-	}
-	defer filelock.Release(lock)
 	st.alone = isNew && st.isOnlyUser()
 	if err := cmp.Or(st.load(), st.finishJournal()); err != nil {
 		return err
@@ -153,12 +153,20 @@ func (st *Store) transact(work func() error) error {
 	return cmp.Or(st.save(), err)
 }
 
-// isWhole reports whether the copies that we use are still the store's.
-func (st *Store) isWhole() bool {
-	used, _ := st.use.Stat()
-	named, _ := os.Lstat(st.dir + "/copies")
-	return os.SameFile(used, named)
+// lock makes the store's directory if need be.
+func (st *Store) lock() (*os.File, error) {
+	return despiteRemoval(func() (*os.File, error) {
+		if !st.isWhole() {
+			if err := st.ensure(st.dir); err != nil {
+				return nil, err
+			}
+		}
+		return filelock.Dir(st.dir)
+	})
 }
+
+// isWhole reports whether the copies that we use are still the store's.
+func (st *Store) isWhole() bool { return filelock.IsAt(st.use, st.dir+"/copies") }
 
 // isOnlyUser marks the copies as in use, and reports whether they have no other user. It needs the lock.
 func (st *Store) isOnlyUser() bool {

@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"opencode-pty-supervisor/internal/policy"
@@ -144,5 +146,37 @@ func TestAnInterruptedWriteIsFinishedUnlessTheUserHasEdited(t *testing.T) {
 		}
 		f.sync()
 		h.Equal(t, string(Read(path))+string(Read(path+".lock"))+string(Read(f.dir+"/journal")), want)
+	}
+}
+
+// A review or a clean removes what it finds unused, as all that is new is at first.
+func TestANewStoreSurvivesTheRemovalOfUnusedOnes(t *testing.T) {
+	for name, private := range map[string]bool{"shared": false, "private": true} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.Close()
+			var done atomic.Bool
+			var cleaner sync.WaitGroup
+			cleaner.Go(func() {
+				for !done.Load() {
+					if _, err := f.Clean(""); err != nil {
+						t.Error(err)
+					}
+				}
+			})
+			defer cleaner.Wait()
+			defer done.Store(true)
+			for range 200 {
+				marker, err := f.NewMarker()
+				h.Must(t, err)
+				st := f.Open(private)
+				h.Must(t, st.Sync(f.policies))
+				h.Must(t, st.unheld[f.host])
+				_, err = os.Stat(st.copyOf(st.Slots[f.host]))
+				h.Must(t, err)
+				st.Close()
+				marker.Close()
+			}
+		})
 	}
 }
