@@ -182,7 +182,7 @@ func (p *probe) holds() bool {
 			continue
 		}
 		now := lstat(path)
-		if now.id != then.id || now.mode != then.mode || now.changed != then.changed && (p.contents[path] || now.isLink()) {
+		if now.id != then.id || now.mode != then.mode || now.uid != then.uid || now.changed != then.changed && (p.contents[path] || now.isLink()) {
 			return false
 		}
 		if group := p.absent[path]; group != nil && !p.stillLacks(path, now, group) {

@@ -107,6 +107,16 @@ func TestWhichDirectoryIsTheProject(t *testing.T) {
 	}
 }
 
+// The owner of a .git decides whether it makes a project.
+func TestAProbeNoticesANewOwner(t *testing.T) {
+	h.NeedRoot(t)
+	dir, probe := t.TempDir(), newProbe()
+	probe.follow(dir)
+	h.Equal(t, probe.holds(), true)
+	h.Must(t, os.Chown(dir, 4242, 4242))
+	h.Equal(t, probe.holds(), false)
+}
+
 func TestRefusedRequests(t *testing.T) {
 	s := newScratchHome(t, "[profile.web]", "~/.local/state/opencode-pty/homes/file")
 	inProject := func(dir string) api.Flags { return api.Flags{Scope: api.Scope{Project: s.path(dir)}} }
