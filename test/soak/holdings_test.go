@@ -117,17 +117,19 @@ func descriptors(p census.Process) int {
 }
 
 // splicePipes counts the ends of the pipes that Go keeps in a pool after splicing, until its second
-// garbage collection, which may be four minutes later. Their size tells them from a session's.
+// garbage collection, which may be four minutes later. Such a pipe is large, and has both ends there.
 func splicePipes(p census.Process) (count int) {
 	const spliceSize = 1 << 20
 	paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", p.PID))
+	ends := map[string]int{}
 	for _, path := range paths {
-		if target, _ := os.Readlink(path); !strings.HasPrefix(target, "pipe:") {
+		target, _ := os.Readlink(path)
+		if ends[target]++; !strings.HasPrefix(target, "pipe:") || ends[target] != 2 {
 			continue
 		}
 		if pipe, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0); err == nil {
 			if size, _ := unix.FcntlInt(pipe.Fd(), unix.F_GETPIPE_SZ, 0); size == spliceSize {
-				count++
+				count += 2
 			}
 			_ = pipe.Close()
 		}
