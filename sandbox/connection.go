@@ -15,7 +15,7 @@ import (
 
 // revision changes with the messages below and the types that they hold, and with
 // package bare, so that a launcher program of another build is recognised.
-const revision = "5"
+const revision = "6"
 
 // connectionFD is where the workspace's process finds its connection.
 const connectionFD = 3

@@ -20,7 +20,7 @@ type builder struct {
 	view   *hostView
 	// hostProc is the host's /proc, for use where that is not mounted.
 	hostProc int
-	// shared is nil until a plan wants it.
+	// shared is nil until a plan wants it, or the workspace is warmed.
 	shared *pidSpace
 	// unused is a user namespace that no launcher has had, or nil.
 	unused    *os.File

@@ -179,8 +179,11 @@ func (w *Workspace) slotOf(plan Plan) int {
 }
 
 // Warm makes what the first launcher with Plan.SharedPIDs would have to wait for, whatever
-// the rest of its plan. If that fails, the launcher tries again, and reports the cause.
-func (w *Workspace) Warm() { _, _, _ = w.call(message{Op: opWarm}) }
+// the rest of its plan. If that fails, the launcher tries again.
+func (w *Workspace) Warm() error {
+	_, _, err := w.call(message{Op: opWarm})
+	return err
+}
 
 // Socket returns a non-blocking socket in the workspace's network namespace. A raw IP socket is one for TCP.
 func (w *Workspace) Socket(domain, typ int) (*os.File, error) {

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"errors"
 	"time"
 
 	"opencode-pty-supervisor/internal/workspace/network"
@@ -21,7 +22,10 @@ func newNamespaces(options Options) (n namespaces, err error) {
 		n.process.Close()
 		return n, err
 	}
-	n.process.Warm()
+	if err = n.process.Warm(); errors.Is(err, sandbox.ErrStale) { // a launcher will report any other failure
+		n.close()
+		return n, err
+	}
 	return n, nil
 }
 
