@@ -39,7 +39,11 @@ func buildRoot(plan Plan) error {
 		return fmt.Errorf("make the sandbox's root: %w", err)
 	}
 	for _, m := range plan.Mounts {
-		if err := (root{fd}).apply(m); err != nil {
+		err := (root{fd}).apply(m)
+		if errors.Is(err, unix.ENOENT) {
+			err = fmt.Errorf("%w: the mount point, or the source, was removed meanwhile", ErrStale)
+		}
+		if err != nil {
 			return fmt.Errorf("mount %q: %w", m.Path, err)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -42,12 +43,13 @@ func (s *Storage) Claim(points []string) *Claim {
 		record, isNew := s.lockPoint(point)
 		c.records, c.Changed, s.points[point] = append(c.records, record), c.Changed || isNew, true
 	}
+	recorded := sync.OnceValue(s.recordedPoints) // those of other supervisors too
 	for point := range s.points {
 		overlaps := func(own string) bool { return pathname.Within(own, point) || pathname.Within(point, own) }
 		if slices.ContainsFunc(points, overlaps) {
 			continue
 		}
-		if s.removePoint(point) {
+		if s.removePoint(point, recorded) {
 			delete(s.points, point)
 		} else {
 			c.Lingering = append(c.Lingering, point)
@@ -92,7 +94,7 @@ func (s *Storage) lockPoint(point string) (record *os.File, isNew bool) {
 }
 
 // removePoint reports false if a session has it in use.
-func (s *Storage) removePoint(point string) bool {
+func (s *Storage) removePoint(point string, recorded func() map[string]bool) bool {
 	record, err := os.Open(s.pointRecord(point))
 	if err != nil {
 		return true
@@ -101,25 +103,33 @@ func (s *Storage) removePoint(point string) bool {
 	if unix.Flock(int(record.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
 		return false
 	}
-	for name := point; name != "." && s.isUnclaimed(name, point) && removeEmpty(s.Home+"/"+name); {
+	delete(recorded(), point)
+	for name := point; name != "." && !leadsToAny(name, recorded()) && removeEmpty(s.Home+"/"+name); {
 		name = path.Dir(name)
 	}
 	_ = os.Remove(record.Name())
 	return true
 }
 
-// isUnclaimed is about a directory on the way to a point, which may be a point itself.
-func (s *Storage) isUnclaimed(name, point string) bool {
-	return name == point || unix.Access(s.pointRecord(name), unix.F_OK) != nil
+// leadsToAny reports whether name is one of the points, or a directory on the way to one. Such a
+// directory is needed even while it is empty, since a session makes its point after its claim.
+func leadsToAny(name string, points map[string]bool) bool {
+	for point := range points {
+		if pathname.Within(point, name) {
+			return true
+		}
+	}
+	return false
 }
 
-// removeEmpty removes an empty file or directory, and reports whether it did.
+// removeEmpty removes an empty file or directory, and reports whether the name is gone.
 func removeEmpty(file string) bool {
-	return nofollow.At(file, func(parent int, base string) error {
+	err := nofollow.At(file, func(parent int, base string) error {
 		var stat unix.Stat_t
 		if unix.Fstatat(parent, base, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Size == 0 {
 			return unix.Unlinkat(parent, base, 0)
 		}
 		return unix.Unlinkat(parent, base, unix.AT_REMOVEDIR)
-	}) == nil
+	})
+	return err == nil || errors.Is(err, os.ErrNotExist)
 }
