@@ -22,6 +22,9 @@ func FuzzDamage(f *testing.F) {
 	for offset := range uint32(12) {
 		f.Add(offset%2 == 0, offset*4096+offset*16, []byte{0xff, byte(offset)})
 	}
+	for page := range uint32(16) {
+		f.Add(true, page*4096+15, []byte{0x53}) // the top byte of a page's length
+	}
 	f.Fuzz(func(t *testing.T, inIndex bool, offset uint32, damage []byte) {
 		f := newFixture(t)
 		f.sh("mkdir dir; seq 99 > dir/file")
@@ -31,6 +34,7 @@ func FuzzDamage(f *testing.F) {
 		h.Must(t, err)
 		copy(data[int(offset)%len(data):], damage)
 		h.Must(t, os.WriteFile(path, data, 0o600))
+		f.pagesChecked.Store(false) // as in the supervisor that starts after a loss of power
 
 		_, _ = f.List(0)
 		_, _ = f.Diff(api.Diff{})

@@ -142,7 +142,11 @@ func openIndex(s *Store) (_ *index, err error) {
 		return nil, err
 	}
 	err = shield(func() (err error) {
-		if x.tx, err = x.db.Begin(true); err == nil {
+		if x.tx, err = x.db.Begin(true); err == nil && !s.pagesChecked.Load() {
+			err = checkPages(x.tx)
+			s.pagesChecked.Store(err == nil)
+		}
+		if err == nil {
 			if x.stored = bytes.Clone(x.get(metaBucket, []byte("meta"))); x.stored != nil {
 				err = json.Unmarshal(x.stored, &x.meta)
 			}
@@ -154,6 +158,25 @@ func openIndex(s *Store) (_ *index, err error) {
 		return nil, err
 	}
 	return x, nil
+}
+
+// checkPages finds a page that claims to reach past the end. To replace one, bbolt would list
+// all the billions of pages that a damaged length can claim, and run out of memory.
+func checkPages(tx *bolt.Tx) error {
+	count := int(tx.Size()) / tx.DB().Info().PageSize
+	for id := 0; id < count; id++ {
+		page, err := tx.Page(id)
+		if err != nil {
+			return err
+		}
+		if page.Type == "free" {
+			continue
+		}
+		if id += page.OverflowCount; id >= count {
+			return fmt.Errorf("%w (page %d is too long)", errDamaged, page.ID)
+		}
+	}
+	return nil
 }
 
 // commit makes all so far last, and begins another transaction.

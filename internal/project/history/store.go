@@ -24,6 +24,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -56,6 +57,8 @@ type Store struct {
 	// id tells this value's checkpoints from those of other supervisors.
 	id      string
 	flusher flusher
+	// pagesChecked says that this value has looked at all of the index's pages once.
+	pagesChecked atomic.Bool
 	// retryAt is when files that did not fit may be tried again, and recheckHeld says that the
 	// held versions may have been read while they were being written.
 	retryAt     time.Time
