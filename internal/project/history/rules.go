@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,6 +32,10 @@ const (
 
 // ruleFiles are the base names whose change can bring what was ignored into the history.
 var ruleFiles = []string{".gitignore", "exclude", "index", ".git", cacheTag}
+
+// unfinishedEscape is a pattern that ends in a lone backslash. For git it matches nothing, while
+// the matcher would take the backslash for part of a name.
+var unfinishedEscape = regexp.MustCompile(`(?m)^([^\\\n]|\\.)*\\/?\r?$`)
 
 // rules say what git would ignore, as far as one checkpoint needs to know.
 type rules struct {
@@ -78,7 +83,7 @@ func (s *scope) addTo(matcher *gitignore.Matcher) {
 	if s.outer != nil {
 		s.outer.addTo(matcher)
 	}
-	matcher.AddPatterns(s.patterns, strings.TrimPrefix(s.dir[len(s.repo.top):], "/"))
+	matcher.AddPatterns(unfinishedEscape.ReplaceAll(s.patterns, nil), strings.TrimPrefix(s.dir[len(s.repo.top):], "/"))
 }
 
 func (r *rules) scopeOf(dir string) *scope {
