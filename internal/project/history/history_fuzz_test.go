@@ -21,7 +21,7 @@ func FuzzChange(f *testing.F) {
 
 // What git would not ignore is never left out of the history.
 func FuzzIgnoreRules(f *testing.F) {
-	for _, seed := range []string{"*\n!*/\n!*.go", "/a/**/b\n[!a]b\\ \n", "\ufeffa/\r\n[[:upper:]]*", "**/\n!a", `\`} {
+	for _, seed := range []string{"*\n!*/\n!*.go", "/a/**/b\n[!a]b\\ \n", "\ufeffa/\r\n[[:upper:]]*", "**/\n!a", `\`, "[0\x00]"} {
 		f.Add(seed)
 	}
 	h.Need(f, "git", "git")

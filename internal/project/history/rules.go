@@ -33,9 +33,12 @@ const (
 // ruleFiles are the base names whose change can bring what was ignored into the history.
 var ruleFiles = []string{".gitignore", "exclude", "index", ".git", cacheTag}
 
-// unfinishedEscape is a pattern that ends in a lone backslash. For git it matches nothing, while
-// the matcher would take the backslash for part of a name.
-var unfinishedEscape = regexp.MustCompile(`(?m)^([^\\\n]|\\.)*\\/?\r?$`)
+// Git reads a pattern only up to a NUL, and one that ends in a lone backslash matches nothing.
+// The matcher would take both bytes for part of a name.
+var (
+	fromNUL          = regexp.MustCompile(`\x00.*`)
+	unfinishedEscape = regexp.MustCompile(`(?m)^([^\\\n]|\\.)*\\/?\r?$`)
+)
 
 // rules say what git would ignore, as far as one checkpoint needs to know.
 type rules struct {
@@ -83,7 +86,8 @@ func (s *scope) addTo(matcher *gitignore.Matcher) {
 	if s.outer != nil {
 		s.outer.addTo(matcher)
 	}
-	matcher.AddPatterns(unfinishedEscape.ReplaceAll(s.patterns, nil), strings.TrimPrefix(s.dir[len(s.repo.top):], "/"))
+	patterns := unfinishedEscape.ReplaceAll(fromNUL.ReplaceAll(s.patterns, nil), nil)
+	matcher.AddPatterns(patterns, strings.TrimPrefix(s.dir[len(s.repo.top):], "/"))
 }
 
 func (r *rules) scopeOf(dir string) *scope {
