@@ -74,6 +74,7 @@ func HTTP(dir string, w http.ResponseWriter, r *http.Request) {
 		_ = file.Close()
 	}
 	r.TransferEncoding = nil // package cgi refuses a chunked body, which the backend reads to its end
+	r.ContentLength = -1     // given a length, the backend spins for ever on a body that is cut short
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	env := []string{"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1", "HOME=" + dir}
 	(&cgi.Handler{Path: "/usr/bin/git", Args: []string{"http-backend"}, Env: env, Stderr: io.Discard, Logger: log.New(io.Discard, "", 0)}).ServeHTTP(w, r)
