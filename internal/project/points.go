@@ -20,6 +20,7 @@ import (
 
 // A Claim is a session's hold on its mount points.
 type Claim struct {
+	storage *Storage
 	records []*os.File
 	// Changed says that sandboxes which were built earlier may have lost a mount.
 	Changed bool
@@ -31,7 +32,7 @@ type Claim struct {
 // sessions. Tools' own directories, whose names begin with a dot, are left alone. Only one call
 // may run at a time.
 func (s *Storage) Claim(points []string) *Claim {
-	c := &Claim{}
+	c := &Claim{storage: s}
 	if s.kept == "" {
 		return c
 	}
@@ -63,6 +64,14 @@ func (c *Claim) Release() {
 	for i := 0; c != nil && i < len(c.records); i++ {
 		filelock.Release(c.records[i])
 	}
+}
+
+// BeginBuild keeps the points from being removed until end is called, even after Release. It reports
+// false if one is gone already. A spare that made it again would leave it without a record.
+func (c *Claim) BeginBuild() (end func(), ok bool) {
+	c.storage.building.RLock()
+	isGone := func(record *os.File) bool { return record != nil && unix.Access(record.Name(), unix.F_OK) != nil }
+	return c.storage.building.RUnlock, !slices.ContainsFunc(c.records, isGone)
 }
 
 func (s *Storage) pointRecord(point string) string { return s.kept + "/points/" + Hash(point) }
@@ -103,6 +112,8 @@ func (s *Storage) removePoint(point string, recorded func() map[string]bool) boo
 	if unix.Flock(int(record.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
 		return false
 	}
+	s.building.Lock()
+	defer s.building.Unlock()
 	delete(recorded(), point)
 	for name := point; name != "." && !leadsToAny(name, recorded()) && removeEmpty(s.Home+"/"+name); {
 		name = path.Dir(name)

@@ -29,3 +29,17 @@ func TestTheWayToAClaimedPointStaysWhileItIsEmpty(t *testing.T) {
 	s.Claim(nil)
 	h.Equal(t, exists("trees"), false)
 }
+
+func TestASpareIsNotBuiltOnceItsPointIsRemoved(t *testing.T) {
+	s, err := Dir(t.TempDir()).Open(t.Context(), "/code/app", "", false)
+	h.Must(t, err)
+	defer s.Close()
+	claim := s.Claim([]string{"data"})
+	claim.Release()
+	for _, want := range []bool{true, false} {
+		end, ok := claim.BeginBuild()
+		end()
+		h.Equal(t, ok, want)
+		s.Claim(nil)
+	}
+}

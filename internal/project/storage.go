@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -31,6 +32,8 @@ type Storage struct {
 	top  homeTop
 	// points are the mount points that have a record, or nil until those have been read.
 	points map[string]bool
+	// building is held for reading while a sandbox is built, and for writing while a point is removed.
+	building sync.RWMutex
 }
 
 // Open returns the storage of a project and profile. A private one keeps nothing

@@ -2,11 +2,13 @@ package workspace
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"opencode-pty-supervisor/cgroup"
+	"opencode-pty-supervisor/internal/project"
 	"opencode-pty-supervisor/internal/workspace/keeper"
 	"opencode-pty-supervisor/internal/workspace/network"
 	"opencode-pty-supervisor/internal/workspace/watch"
@@ -26,10 +28,12 @@ type Observer interface {
 	Denied(d network.Denial, argv []string)
 }
 
-// A blueprint is a plan, with the stored directories that its writable trees are mounted on.
+// A blueprint is a plan, with the stored directories that its writable trees are mounted on, and
+// the claim on its mount points in the home.
 type blueprint struct {
 	plan     sandbox.Plan
 	footings []string
+	claim    *project.Claim
 }
 
 // A Sandbox is a launcher, its cgroup, and the watch on its guards. It serves one
@@ -63,6 +67,12 @@ func newSandbox(b blueprint) *Sandbox {
 
 func (s *Sandbox) build(options Options, in *sandbox.Workspace, limits cgroup.Limits) {
 	defer close(s.built)
+	end, claimed := s.claim.BeginBuild()
+	defer end()
+	if !claimed {
+		s.err = fmt.Errorf("%w: a mount point in the home has been removed", sandbox.ErrStale)
+		return
+	}
 	cgroupDir := ""
 	if options.Cgroups != nil {
 		if s.Group, s.err = options.Cgroups.NewGroup(); s.err != nil {

@@ -76,8 +76,7 @@ type site struct {
 	workspace *workspace
 	storage   *project.Storage
 	blueprint
-	kept  keeper.Plan
-	claim *project.Claim
+	kept keeper.Plan
 	// notices are for the user.
 	notices []string
 }
@@ -122,7 +121,7 @@ func (t *tenant) prepare(ctx context.Context, p *policy.Policy, hasRemotes bool)
 	plan.Epoch = t.Mounts.Epoch() + t.repairs
 	notices := slices.Concat(t.notices, kept.Notices)
 	t.notices = nil
-	return site{w, t.storage, blueprint{plan, p.Footings(stored)}, kept, claim, notices}, nil
+	return site{w, t.storage, blueprint{plan, p.Footings(stored), claim}, kept, notices}, nil
 }
 
 // open returns a live workspace that has the policy's routes. It needs the lock.
